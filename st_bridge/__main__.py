@@ -1,0 +1,3 @@
+from st_bridge.cli import main
+
+main()

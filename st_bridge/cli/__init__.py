@@ -1,0 +1,22 @@
+"""The `st-bridge` command."""
+
+from typing import Any
+
+import click
+
+from st_bridge import __version__
+from st_bridge.errors import BridgeError
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BridgeError as error:
+            raise click.ClickException(error.message) from error
+
+
+@click.group(cls=Commands)
+@click.version_option(__version__, prog_name="st-bridge")
+def main() -> None:
+    """Cheaper long stories in SillyTavern, with their thoughts and their cost in view."""

@@ -1,0 +1,40 @@
+"""What the sidecar reads from its environment. A player's own choices are in `settings.py`."""
+
+import secrets
+from pathlib import Path
+
+import platformdirs
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="ST_BRIDGE_", env_ignore_empty=True, populate_by_name=True)
+
+    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("st-bridge", appauthor=False))
+    upstream: str = "https://api.deepseek.com"
+    provider: str = "deepseek"
+    token: SecretStr | None = None
+    tokenizer: Path | None = None
+    api_key: SecretStr | None = Field(default=None, validation_alias="DEEPSEEK_API_KEY")
+    hf_endpoint: str = Field(default="https://huggingface.co", validation_alias="HF_ENDPOINT")
+
+    @property
+    def database_path(self) -> Path:
+        return self.home / "bridge.db"
+
+    @property
+    def token_path(self) -> Path:
+        return self.home / "token"
+
+    def bearer_token(self) -> str:
+        """The token that callers must present: the configured one, or else one that is made once and kept."""
+        if self.token:
+            return self.token.get_secret_value()
+        self.home.mkdir(parents=True, exist_ok=True)
+        self.token_path.touch(mode=0o600)
+        token = self.token_path.read_text(encoding="utf-8-sig").strip()
+        if not token:
+            token = secrets.token_urlsafe(32)
+            self.token_path.write_text(token, encoding="utf-8")
+        return token

@@ -1,0 +1,1 @@
+"""Decides what a prompt holds: token counts and the planners that use them."""

@@ -1,0 +1,3 @@
+from st_bridge.providers.reply import Usage
+
+__all__ = ["Usage"]
