@@ -1,0 +1,133 @@
+"""`st-bridge ledger`: every call and what it cost, as a table, JSON or CSV."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from contextlib import closing
+from decimal import Decimal
+from pathlib import Path
+
+import click
+import regex
+from tabulate import tabulate  # type: ignore[import-untyped, unused-ignore]
+
+from st_bridge.config import Config
+from st_bridge.ledger import Ledger, PriceList, Row
+from st_bridge.ledger.rows import money_text
+from st_bridge.store import open_database
+
+# What a terminal would obey: control codes, line breaks, and the marks that reverse the text after them.
+CONTROLS = regex.compile(r"[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]")
+# Spreadsheets in East Asian locales take the full-width signs for formulas too.
+FORMULA_SIGNS = tuple("=+-@＝＋－＠")
+
+# The chat comes last because its name is long, and often in characters of double width.
+HEADERS = ("Time (UTC)", "User", "Purpose", "Model", "Outcome", "Hit", "Miss", "Output", "Cost", "Chat")
+ALIGNMENT = ("left",) * 5 + ("right",) * 4 + ("left",)
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print the rows as a JSON list.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print the rows as CSV.")
+@click.option("--reprice", is_flag=True, help="First work out every row's cost again from the current prices.")
+@click.option(
+    "--home",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="The data folder. The plugin's is _st-bridge in SillyTavern's data folder.",
+)
+def ledger(as_json: bool, as_csv: bool, reprice: bool, home: Path | None) -> None:
+    """Show every call to a provider and what it cost."""
+    if as_json and as_csv:
+        raise click.UsageError("Choose either --json or --csv.")
+    config = Config(home=home.expanduser()) if home else Config()
+    rows = _read(config, reprice) if config.database_path.exists() else []
+    if not rows:
+        _write(
+            f"No calls are recorded in {config.home}. The SillyTavern plugin keeps its own ledger: "
+            "to read it, add --home <ST data root>/_st-bridge.\n",
+            err=True,
+        )
+    if as_json:
+        _write(json.dumps([row.model_dump(mode="json") for row in rows], indent=2) + "\n")
+    elif as_csv:
+        _write(_csv(rows))
+    elif rows:
+        _write(_table(rows))
+
+
+def _read(config: Config, reprice: bool) -> list[Row]:
+    # Rows hold their costs, so a mistake in the player's prices need not keep them from being listed.
+    prices = PriceList.load(config.home) if reprice else PriceList()
+    with closing(open_database(config.database_path)) as db:
+        book = Ledger(db, prices)
+        if reprice:
+            _write(f"Rows whose cost changed: {book.reprice():,}.\n", err=True)
+        return list(book.rows())
+
+
+def _write(text: str, err: bool = False) -> None:
+    # As bytes, because on Windows a pipe would take text in the system's code page, which lacks most characters.
+    click.echo(text.encode("utf-8", "backslashreplace"), nl=False, err=err)
+
+
+def _visible(text: str) -> str:
+    return CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode("ascii"), text)
+
+
+def _csv(rows: list[Row]) -> str:
+    output = io.StringIO()
+    writer = csv.DictWriter(output, list(Row.model_fields))
+    writer.writeheader()
+    for row in rows:
+        cells = {name: _csv_cell(value) for name, value in row.model_dump(mode="json").items()}
+        writer.writerow(cells | {"cost": None if row.cost is None else money_text(row.cost)})
+    return output.getvalue()
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, str):
+        text = _visible(value)
+        return f"'{text}" if text.lstrip().startswith(FORMULA_SIGNS) else text
+    return value
+
+
+def _table(rows: list[Row]) -> str:
+    lines = [
+        [
+            f"{row.time:%Y-%m-%d %H:%M:%S}",
+            *map(_visible, (row.user, row.purpose, row.model, row.outcome)),
+            *_figures([row]),
+            _visible(row.chat),
+        ]
+        for row in rows
+    ]
+    for currency in sorted({row.currency for row in rows}):
+        lines.append(["Total", "", "", "", "", *_figures([row for row in rows if row.currency == currency]), ""])
+    table = tabulate(lines, HEADERS, colalign=ALIGNMENT, disable_numparse=True)
+    return "\n".join([table, *_notes(rows)]) + "\n"
+
+
+def _figures(rows: list[Row]) -> list[str]:
+    """The token and cost cells for some rows in one currency."""
+    hits = [row.hit_tokens for row in rows if row.hit_tokens is not None]
+    costs = [row.cost for row in rows if row.cost is not None]
+    cost = sum(costs, Decimal(0))
+    mark = "~" if any(row.estimated for row in rows) else ""
+    amount = "?" if len(costs) < len(rows) and not cost else f"{mark}{cost:.6f}"
+    return [
+        f"{sum(hits):,}" if hits else "?",
+        f"{sum(row.miss_tokens for row in rows):,}",
+        f"{sum(row.output_tokens for row in rows):,}",
+        f"{amount} {_visible(rows[0].currency)}",
+    ]
+
+
+def _notes(rows: list[Row]) -> Iterator[str]:
+    if any(row.estimated for row in rows):
+        yield "~ is or includes an estimate: the provider's own count never came."
+    if unpriced := sum(row.cost is None for row in rows):
+        yield f"Calls with no known price, left out of the total cost: {unpriced:,}. Add prices to prices.toml."
