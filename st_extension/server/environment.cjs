@@ -1,0 +1,109 @@
+// The Python environment that a clone or a zip builds for itself.
+'use strict';
+
+const fs = require('node:fs');
+const path = require('node:path');
+const { launch } = require('./child.cjs');
+const { log } = require('./report.cjs');
+
+const WINDOWS = process.platform === 'win32';
+const PROJECT = path.resolve(__dirname, '..', '..');
+const VENV = path.join(PROJECT, '.work', 'plugin-venv');
+const VENV_PYTHON = WINDOWS ? path.join(VENV, 'Scripts', 'python.exe') : path.join(VENV, 'bin', 'python');
+const STAMP = path.join(VENV, 'built-for.txt');
+
+// The numbered names find a newer Python that was installed beside an old system one.
+const CANDIDATES = WINDOWS
+    ? [['py', '-3'], ['python3'], ['python']]
+    : [['python3'], ['python'], ['python3.14'], ['python3.13'], ['python3.12'], ['python3.11']];
+const NEW_ENOUGH = 'import sys; sys.exit(sys.version_info < (3, 11))';
+
+/**
+ * Gives the environment's Python, first building or updating the environment if it needs that.
+ * @param {(progress: string) => void} onProgress
+ * @param {AbortSignal} signal
+ * @returns {Promise<string>} Rejects with a sentence that says what to do.
+ */
+async function prepareEnvironment(onProgress, signal) {
+    const wanted = requirements();
+    // A system upgrade can take away the Python that an environment was made from.
+    const usable = await succeeds([VENV_PYTHON, '-c', `import pip; ${NEW_ENOUGH}`], signal);
+    if (usable && fs.existsSync(STAMP) && fs.readFileSync(STAMP, 'utf8') === wanted) return VENV_PYTHON;
+
+    if (!usable) {
+        onProgress('Creating a Python environment. This happens once and takes a minute or two.');
+        await createEnvironment(signal);
+    }
+    onProgress('Installing Python packages.');
+    await installPackages(onProgress, signal);
+    fs.writeFileSync(STAMP, wanted);
+    return VENV_PYTHON;
+}
+
+/** What the environment depends on: where the code is, and its list of dependencies. */
+function requirements() {
+    const project = fs.readFileSync(path.join(PROJECT, 'pyproject.toml'), 'utf8');
+    return `${PROJECT}\n${project.match(/^dependencies = \[.*?^\]/ms)?.[0] ?? project}`;
+}
+
+/**
+ * @param {string[]} command
+ * @param {AbortSignal} signal
+ */
+async function succeeds(command, signal) {
+    signal.throwIfAborted();
+    try {
+        return await launch(command, { signal, timeout: 30_000 }).ended === null;
+    } catch {
+        // Windows throws at once for some things that are not programs, such as a broken Store alias.
+        return false;
+    }
+}
+
+/** @param {AbortSignal} signal */
+async function findPython(signal) {
+    for (const candidate of CANDIDATES) {
+        if (await succeeds([...candidate, '-c', NEW_ENOUGH], signal)) return candidate;
+    }
+    throw new Error('Python 3.11 or newer was not found: install it from python.org and restart SillyTavern, '
+        + 'or point ST Bridge at a sidecar that runs elsewhere.');
+}
+
+/** @param {AbortSignal} signal */
+async function createEnvironment(signal) {
+    const command = [...await findPython(signal), '-m', 'venv', '--clear', VENV];
+    const failure = await launch(command, { signal, onOutput: log, onError: log }).ended;
+    if (failure) {
+        throw new Error(`Python could not create an environment (${failure}): check that ${PROJECT} can be written `
+            + 'to and, on Debian or Ubuntu, that python3-venv is installed, then restart SillyTavern.');
+    }
+}
+
+/**
+ * @param {(progress: string) => void} onProgress
+ * @param {AbortSignal} signal
+ */
+async function installPackages(onProgress, signal) {
+    /** @param {string} line */
+    const onOutput = line => {
+        const name = line.match(/^Collecting ([\w.-]+)/)?.[1];
+        if (name) onProgress(`Installing Python packages: fetching ${name}.`);
+        else if (line.startsWith('Installing collected')) onProgress('Installing Python packages: unpacking.');
+    };
+    let firstError = '';
+    /** @param {string} line */
+    const onError = line => {
+        log(line);
+        // pip names the cause first and ends on general advice.
+        firstError ||= line.match(/^\s*error: (.+)/i)?.[1] ?? '';
+    };
+    // Editable, so that after a git pull the code that runs is the clone's.
+    const pip = [VENV_PYTHON, '-m', 'pip', 'install', '--no-input', '--disable-pip-version-check', '-e', PROJECT];
+    const failure = await launch(pip, { signal, onOutput, onError }).ended;
+    if (failure) {
+        throw new Error(`The Python packages could not be installed (${firstError || failure}): check the internet `
+            + 'connection and SillyTavern\'s console, then restart SillyTavern.');
+    }
+}
+
+module.exports = { prepareEnvironment };

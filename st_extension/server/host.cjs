@@ -1,0 +1,58 @@
+// Everything the plugin takes from SillyTavern's server. Its root is the working directory, wherever this file is.
+'use strict';
+
+const fs = require('node:fs');
+const { createRequire } = require('node:module');
+const path = require('node:path');
+const { pathToFileURL } = require('node:url');
+
+/**
+ * @typedef {{profile: {handle: string, admin: boolean}, directories: object}} User
+ * @typedef {import('express').Request & {user: User}} Request
+ */
+
+const SECRET_NAMES = new Map([['deepseek', 'api_key_deepseek'], ['custom', 'api_key_custom']]);
+
+/** @returns {typeof import('express')} SillyTavern's own copy, since a plugin's dependencies are never installed. */
+function loadExpress() {
+    return createRequire(path.resolve('server.js'))('express');
+}
+
+/** The folder for the sidecar's data and the plugin's own setting. */
+function bridgeHome() {
+    const dataRoot = Reflect.get(globalThis, 'DATA_ROOT') ?? 'data';
+    return path.resolve(process.env.ST_BRIDGE_HOME || path.join(dataRoot, '_st-bridge'));
+}
+
+/**
+ * The key that SillyTavern would use for this request, or '' if it has none or the source is not ours.
+ * @param {User} user
+ * @param {{chat_completion_source?: string, secret_id?: string} | undefined} request
+ * @returns {Promise<string>}
+ */
+async function storedKey(user, request) {
+    const name = SECRET_NAMES.get(request?.chat_completion_source ?? '');
+    if (!name) return '';
+    // The file's format differs between versions, so SillyTavern's own reader does the work.
+    const secrets = await import(pathToFileURL(path.resolve('src', 'endpoints', 'secrets.js')).href);
+    try {
+        return secrets.readSecret(user.directories, name, request?.secret_id) || '';
+    } catch {
+        // A parser's message quotes the text around the fault, which here would be a key.
+        throw new Error('SillyTavern could not read its secrets.json: enter your API key again.');
+    }
+}
+
+/** Copies in the small extension that loads the interface, for all users, present and future. */
+function writeLoader() {
+    const folder = path.resolve('public', 'scripts', 'extensions', 'third-party', 'st-bridge');
+    if (fs.existsSync(path.join(folder, '.git'))) {
+        throw new Error(`${folder} holds a git clone: move it away and restart SillyTavern.`);
+    }
+    fs.mkdirSync(folder, { recursive: true });
+    for (const name of ['index.js', 'manifest.json']) {
+        fs.writeFileSync(path.join(folder, name), fs.readFileSync(path.join(__dirname, 'loader', name)));
+    }
+}
+
+module.exports = { bridgeHome, loadExpress, storedKey, writeLoader };

@@ -1,0 +1,118 @@
+// The sidecar that the plugin runs itself: started in the background, restarted if it dies, ended with SillyTavern.
+'use strict';
+
+const { randomBytes } = require('node:crypto');
+const fs = require('node:fs');
+const { setTimeout: sleep } = require('node:timers/promises');
+const { launch } = require('./child.cjs');
+const { prepareEnvironment } = require('./environment.cjs');
+const { log, reason } = require('./report.cjs');
+
+/**
+ * @typedef {{url: string, token: string}} Address
+ * @typedef {{state: 'installing' | 'starting' | 'ready' | 'down', detail: string}} Health
+ */
+
+const LISTENING = /^ST Bridge is listening on (http:\/\/127\.0\.0\.1:\d+)/;
+const FIRST_PAUSE_MS = 500;
+const LONGEST_PAUSE_MS = 30_000;
+const START_LIMIT_MS = 120_000;
+const STOP_LIMIT_MS = 5_000;
+
+class ManagedSidecar {
+    /** @type {Address | null} Where it listens, while it does. */
+    address = null;
+    /** @type {Health} */
+    health = { state: 'starting', detail: 'The sidecar is starting.' };
+
+    #home;
+    #python;
+    #stopping = new AbortController();
+    #finished = Promise.resolve();
+
+    /**
+     * @param {string} home
+     * @param {string} [python] The interpreter that `st-bridge install` recorded.
+     */
+    constructor(home, python) {
+        this.#home = home;
+        this.#python = python;
+    }
+
+    /** Returns at once, since SillyTavern does not listen until its plugins have started. */
+    start() {
+        this.#finished = this.#supervise().catch(error => {
+            if (!this.#stopping.signal.aborted) this.#report('down', reason(error));
+        });
+    }
+
+    async stop() {
+        this.address = null;
+        this.#stopping.abort();
+        await this.#finished;
+    }
+
+    async #supervise() {
+        const { signal } = this.#stopping;
+        const python = this.#python ?? await prepareEnvironment(text => this.#report('installing', text), signal);
+        this.#report('starting', 'The sidecar is starting.');
+        let pause = FIRST_PAUSE_MS;
+        while (!signal.aborted) {
+            const began = Date.now();
+            const failure = await this.#runOnce(python).catch(reason);
+            signal.throwIfAborted();
+            if (Date.now() - began > LONGEST_PAUSE_MS) pause = FIRST_PAUSE_MS;
+            this.#report('down', fs.existsSync(python)
+                ? `The sidecar stopped (${failure}) and is being restarted; if this lasts, see SillyTavern's console.`
+                : `Python is no longer at ${python}: install ST Bridge again and restart SillyTavern.`);
+            await sleep(pause, undefined, { signal });
+            pause = Math.min(pause * 2, LONGEST_PAUSE_MS);
+        }
+    }
+
+    /**
+     * @param {string} python
+     * @returns {Promise<string>} Why it ended.
+     */
+    async #runOnce(python) {
+        const { signal } = this.#stopping;
+        const token = randomBytes(32).toString('base64url');
+        const { child, ended } = launch([python, '-m', 'st_bridge', 'serve', '--port', '0', '--managed'], {
+            env: { ST_BRIDGE_TOKEN: token, ST_BRIDGE_HOME: this.#home },
+            onError: log,
+            onOutput: line => {
+                const url = line.match(LISTENING)?.[1];
+                if (!url || signal.aborted) return;
+                clearTimeout(deadline);
+                this.address = { url, token };
+                this.health = { state: 'ready', detail: '' };
+                log(`The sidecar is ready at ${url} (process ${child.pid}).`);
+            },
+        });
+        const kill = () => child.kill('SIGKILL');
+        let deadline = setTimeout(kill, START_LIMIT_MS);
+        // Closing its input asks it to finish. Unlike a signal, that lets it complete the ledger on Windows too.
+        const finish = () => {
+            child.stdin?.end();
+            clearTimeout(deadline);
+            deadline = setTimeout(kill, STOP_LIMIT_MS);
+        };
+        signal.addEventListener('abort', finish);
+        const failure = await ended;
+        signal.removeEventListener('abort', finish);
+        clearTimeout(deadline);
+        this.address = null;
+        return failure ?? 'it exited';
+    }
+
+    /**
+     * @param {Health['state']} state
+     * @param {string} detail
+     */
+    #report(state, detail) {
+        this.health = { state, detail };
+        log(detail);
+    }
+}
+
+module.exports = { ManagedSidecar };

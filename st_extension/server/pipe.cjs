@@ -1,0 +1,94 @@
+// Carries a request from the browser to the sidecar, adding the user and their key, and streams the answer back.
+'use strict';
+
+const { pipeline } = require('node:stream');
+const { call, NoAnswer, tokenRefused } = require('./call.cjs');
+const { storedKey } = require('./host.cjs');
+const { unreachable, WRONG_TOKEN } = require('./outside.cjs');
+const { reason, Refusal } = require('./report.cjs');
+
+/** @typedef {import('express').Response} Response */
+
+const LOST = 'The sidecar went away after it got the request, which may have been paid for: send it again when you are ready.';
+
+/**
+ * @param {import('./sidecar.cjs').Sidecar} sidecar
+ * @param {import('./host.cjs').Request} request
+ * @param {Response} response
+ */
+async function pipe(sidecar, request, response) {
+    const hungUp = new AbortController();
+    response.on('close', () => hungUp.abort());
+    if (request.socket.destroyed) return;
+
+    const { user } = request;
+    const { address } = sidecar;
+    if (!address) {
+        answerDown(response, 'unsent', (await sidecar.health(user.profile.handle)).detail);
+        return;
+    }
+    const url = targetUrl(address.url, request.url);
+    const posted = request.method === 'POST';
+    let answer;
+    try {
+        answer = await call(url, {
+            token: address.token,
+            user: user.profile.handle,
+            key: posted ? await storedKey(user, request.body?.request) : '',
+            body: posted ? JSON.stringify(request.body ?? {}) : '',
+            signal: hungUp.signal,
+        });
+    } catch (error) {
+        if (!(error instanceof NoAnswer)) answerDown(response, 'unsent', reason(error));
+        else if (error.unsent) answerDown(response, 'unsent', unreachable(error));
+        else answerDown(response, 'lost', LOST);
+        return;
+    }
+    if (tokenRefused(answer)) {
+        answer.destroy();
+        answerDown(response, 'unsent', WRONG_TOKEN);
+        return;
+    }
+    relay(answer, response);
+}
+
+/**
+ * The sidecar's URL for a path, which must stay under /st/ however it is later decoded.
+ * @param {string} base
+ * @param {string} pathAndQuery
+ */
+function targetUrl(base, pathAndQuery) {
+    const url = new URL(`${base}/st${pathAndQuery}`);
+    const climbs = url.pathname.replace(/%2e/gi, '.').split(/\/|%2f|%5c/i).includes('..');
+    if (climbs || !url.href.startsWith(`${base}/st/`)) throw new Refusal(404, 'ST Bridge has no such route.');
+    return url;
+}
+
+/**
+ * @param {import('node:http').IncomingMessage} answer
+ * @param {Response} response
+ */
+function relay(answer, response) {
+    // A 401 would make the browser forget its login to SillyTavern's Basic authentication.
+    response.status(answer.statusCode === 401 ? 400 : answer.statusCode ?? 502);
+    const type = answer.headers['content-type'];
+    if (type) response.setHeader('Content-Type', type);
+    // Without no-transform, SillyTavern's compression holds a stream back until it ends. nginx needs its own word.
+    response.setHeader('Cache-Control', 'no-store, no-transform');
+    response.setHeader('X-Accel-Buffering', 'no');
+    response.flushHeaders();
+    // When either side breaks, pipeline destroys the other, which is all there is to do.
+    pipeline(answer, response, () => {});
+}
+
+/**
+ * The browser sends a turn again through stock SillyTavern only on "unsent", so in doubt it must be "lost".
+ * @param {Response} response
+ * @param {'unsent' | 'lost'} fate
+ * @param {string} message
+ */
+function answerDown(response, fate, message) {
+    response.status(fate === 'unsent' ? 503 : 502).set('X-Bridge-Down', fate).json({ error: { message } });
+}
+
+module.exports = { pipe };

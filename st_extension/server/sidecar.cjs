@@ -1,0 +1,93 @@
+// Which sidecar is in use: the one named by the environment, the one an admin entered, or else our own.
+'use strict';
+
+const { ManagedSidecar } = require('./managed.cjs');
+const { checkAddress, loadAddress, parseAddress, saveAddress } = require('./outside.cjs');
+const { log, reason, Refusal } = require('./report.cjs');
+
+/**
+ * @typedef {import('./managed.cjs').Address} Address
+ * @typedef {import('./managed.cjs').Health} Health
+ */
+
+class Sidecar {
+    /** The environment names the address, so it cannot be changed from the page. */
+    locked = Boolean(process.env.ST_BRIDGE_URL);
+    /** @type {Address | null} */
+    outside = null;
+
+    /** @type {ManagedSidecar | null} */
+    #managed = null;
+    #fault = 'The sidecar is not running: restart SillyTavern.';
+    #home;
+    #python;
+
+    /**
+     * @param {string} home
+     * @param {string} [python]
+     */
+    constructor(home, python) {
+        this.#home = home;
+        this.#python = python;
+    }
+
+    async start() {
+        if (!this.locked) {
+            await this.#use(loadAddress(this.#home));
+            return;
+        }
+        try {
+            this.outside = parseAddress(process.env.ST_BRIDGE_URL, process.env.ST_BRIDGE_TOKEN ?? '');
+        } catch (error) {
+            this.#fault = `Correct ST_BRIDGE_URL or ST_BRIDGE_TOKEN and restart SillyTavern. ${reason(error)}`;
+            log(this.#fault);
+        }
+    }
+
+    async stop() {
+        await this.#managed?.stop();
+    }
+
+    /** Where to send a request now, or null if there is certainly nobody to take it. */
+    get address() {
+        return this.outside ?? this.#managed?.address ?? null;
+    }
+
+    /**
+     * @param {string} user
+     * @returns {Promise<Health>}
+     */
+    async health(user) {
+        if (this.outside) return checkAddress(this.outside, user);
+        return this.#managed?.health ?? { state: 'down', detail: this.#fault };
+    }
+
+    /**
+     * Stores an admin's choice and acts on it. An empty address means our own sidecar, tried again at once if it is down.
+     * @param {{url?: unknown, token?: unknown}} choice
+     */
+    async choose({ url, token }) {
+        if (this.locked) {
+            throw new Refusal(409, 'The sidecar\'s address is set by ST_BRIDGE_URL: change it there and restart SillyTavern.');
+        }
+        const address = typeof url === 'string' && !url.trim() ? null : parseAddress(url, token ?? '');
+        // The page never sees the token, so blank means "as before", but only for the address it was given for.
+        if (address && address.url === this.outside?.url) address.token ||= this.outside.token;
+        saveAddress(this.#home, address);
+        await this.#use(address);
+    }
+
+    /** @param {Address | null} address */
+    async #use(address) {
+        this.outside = address;
+        const previous = this.#managed;
+        if (!address && previous && previous.health.state !== 'down') return;
+        // Swapped before anything is awaited, so that two choices at once cannot leave a process without an owner.
+        const next = address ? null : new ManagedSidecar(this.#home, this.#python);
+        this.#managed = next;
+        await previous?.stop();
+        if (next === this.#managed) next?.start();
+    }
+}
+
+module.exports = { Sidecar };
