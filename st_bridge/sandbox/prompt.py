@@ -1,0 +1,186 @@
+"""How DeepSeek lays messages out as one prompt. The cache works on this, so it decides what hits."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from st_bridge.sandbox.images import image_tokens
+from st_bridge.sandbox.request import (
+    FLASH,
+    PRO,
+    AssistantMessage,
+    ChatRequest,
+    Content,
+    Message,
+    TextPart,
+    ToolCall,
+    ToolMessage,
+    images_of,
+)
+
+
+class Marker(NamedTuple):
+    """Tokens that no text can spell: a special token, an image, or fixed wording of which only the length matters."""
+
+    name: str
+    tokens: int = 1
+
+
+Piece = str | Marker
+
+BEGIN, END, THINK, END_THINK, MARKUP = map(Marker, ["begin", "end", "think", "/think", "markup"])
+_BLANK_LINE = "\n\n"
+
+# Lengths of DeepSeek's fixed wording. Its last punctuation is kept as text, since that merges with line breaks after it.
+_EFFORT_HEADERS: dict[tuple[str, str], list[Piece]] = {
+    (FLASH, "low"): [Marker("effort low", 24), ")\n\n"],
+    (FLASH, "high"): [Marker("effort high", 24), ")\n\n"],
+    (FLASH, "max"): [Marker("effort max", 24), ")\n\n"],
+    (PRO, "high"): [Marker("effort high", 78), ".\n\n"],
+    (PRO, "max"): [Marker("effort max", 91), ".\n\n"],
+}
+_TOOL_PREAMBLE = {FLASH: Marker("tools", 194), PRO: Marker("tools", 204)}
+_TOOL_CLOSING = Marker("end of tools", 16)
+_JSON_MODE = {FLASH: Marker("json", 22), PRO: Marker("json", 20)}
+# Tags in a tool call: the two models spell them differently.
+_TAG_GAP = {FLASH: " ", PRO: ""}
+_CALLS_TAG = {FLASH: " calls", PRO: "tool_calls"}
+
+
+@dataclass
+class _Turn:
+    role: str
+    pieces: list[Piece]
+
+
+def render(chat: ChatRequest) -> list[Piece]:
+    model = chat.served_model
+    turns = _turns(chat)
+    turns = _hoisted(turns) if model == PRO else [turn for turn in turns if turn.role != "system" or turn.pieces]
+    turns = _merged(turns, model)
+
+    system = turns.pop(0).pieces if turns and turns[0].role == "system" else []
+    header = _EFFORT_HEADERS.get((model, chat.effort), []) if chat.thinks else []
+    head = [*header, *system, *_instructions(chat)]
+    pieces: list[Piece] = [BEGIN, Marker("system"), *head] if head and model == FLASH else [BEGIN, *head]
+    for turn in turns:
+        pieces += [Marker(turn.role), *turn.pieces]
+    if not chat.prefill:
+        pieces += [Marker("assistant"), THINK if chat.thinks else END_THINK]
+        if chat.must_call_tool:
+            pieces += ["\n\n<", MARKUP, f"{_CALLS_TAG[model]}>\n"]
+    return pieces
+
+
+def render_calls(calls: Sequence[ToolCall], model: str) -> list[Piece]:
+    if not calls:
+        return []
+    gap = _TAG_GAP[model]
+    pieces: list[Piece] = ["\n\n<", MARKUP, f"{_CALLS_TAG[model]}>\n"]
+    for call in calls:
+        pieces += ["<", MARKUP, f'{gap}invoke name="{call.function.name}">\n']
+        arguments = _arguments(call)
+        for name, value in arguments.items():
+            is_text = isinstance(value, str)
+            opening = f'{gap}parameter name="{name}" string="{_json(is_text)}">'
+            pieces += ["<", MARKUP, opening, value if is_text else _json(value), "</", MARKUP, f"{gap}parameter>\n"]
+        pieces += ["\n</" if model == FLASH and not arguments else "</", MARKUP, f"{gap}invoke>\n"]
+    return [*pieces, "</", MARKUP, f"{_CALLS_TAG[model]}>"]
+
+
+def _turns(chat: ChatRequest) -> list[_Turn]:
+    images = sum(len(images_of(message.content)) for message in chat.messages)
+    turns = []
+    for message in _results_in_call_order(chat.messages):
+        pieces = _content(message.content, chat, images)
+        if isinstance(message, AssistantMessage):
+            turns.append(_Turn("assistant", _assistant(message, pieces, chat)))
+        elif isinstance(message, ToolMessage):
+            turns.append(_Turn("user", ["<tool_result>", *pieces, "</tool_result>"]))
+        else:
+            turns.append(_Turn(message.role, pieces))
+    return turns
+
+
+def _results_in_call_order(messages: Sequence[Message]) -> Iterator[Message]:
+    for index, message in enumerate(messages):
+        if not isinstance(message, ToolMessage):
+            yield message
+        if isinstance(message, AssistantMessage) and (calls := message.tool_calls):
+            following = messages[index + 1 : index + 1 + len(calls)]
+            results = {result.tool_call_id: result for result in following if isinstance(result, ToolMessage)}
+            yield from (results[call.id] for call in calls)
+
+
+def _content(content: Content | None, chat: ChatRequest, images: int) -> list[Piece]:
+    if not isinstance(content, list):
+        return [content] if content else []
+    parts: list[list[Piece]] = []
+    for part in content:
+        if isinstance(part, TextPart):
+            parts.append([part.text])
+        elif chat.served_model == PRO:
+            parts.append(["[Unsupported Image]"])
+        else:
+            parts.append([Marker(part.image_url.url, image_tokens(part.image_url, images))])
+    return _joined(parts)
+
+
+def _assistant(message: AssistantMessage, content: list[Piece], chat: ChatRequest) -> list[Piece]:
+    opening: list[Piece] = [END_THINK]
+    if chat.thinks and (message.prefix or chat.offered_tools):
+        opening = [THINK, message.reasoning_content or ""]
+        if content or not message.prefix:
+            opening.append(END_THINK)
+    if message.prefix:
+        return [*opening, *content]
+    return [*opening, *content, *render_calls(message.tool_calls or [], chat.served_model), END]
+
+
+def _hoisted(turns: list[_Turn]) -> list[_Turn]:
+    system = _joined([turn.pieces for turn in turns if turn.role == "system" and turn.pieces])
+    return [_Turn("system", system), *(turn for turn in turns if turn.role != "system")]
+
+
+def _merged(turns: list[_Turn], model: str) -> list[_Turn]:
+    merged = []
+    for role, run in groupby(turns, key=lambda turn: turn.role):
+        if role == "user":
+            merged.append(_Turn(role, _joined([turn.pieces for turn in run if turn.pieces or model == FLASH])))
+        elif role == "latest_reminder" and model == FLASH:
+            merged.append(list(run)[-1])
+        else:
+            merged += run
+    return merged
+
+
+def _instructions(chat: ChatRequest) -> list[Piece]:
+    """What tools and JSON mode add to the first system message."""
+    pieces: list[Piece] = []
+    if tools := chat.offered_tools:
+        schemas = "\n".join(
+            _json({"name": tool.name, "description": tool.description or "", "parameters": tool.parameters or {}})
+            for tool in tools
+        )
+        pieces += [_BLANK_LINE, _TOOL_PREAMBLE[chat.served_model], schemas, _BLANK_LINE, _TOOL_CLOSING, ".\n"]
+    if chat.format == "json_object":
+        pieces += [_BLANK_LINE, _JSON_MODE[chat.served_model]]
+    return pieces
+
+
+def _joined(parts: list[list[Piece]]) -> list[Piece]:
+    return [piece for part in parts for piece in (_BLANK_LINE, *part) if piece][1:]
+
+
+def _arguments(call: ToolCall) -> dict[str, Any]:
+    try:
+        arguments = json.loads(call.function.arguments)
+    except ValueError:
+        arguments = None
+    return arguments if isinstance(arguments, dict) else {"arguments": call.function.arguments}
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,169 @@
+"""The sandbox's state and DeepSeek's routes."""
+
+from collections import deque
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic_core import from_json
+
+from st_bridge.context.tokens import TokenCounter
+from st_bridge.sandbox import rules
+from st_bridge.sandbox.cache import Lookup, Owner, PrefixCache
+from st_bridge.sandbox.call import BillRow, Call
+from st_bridge.sandbox.control import control_routes
+from st_bridge.sandbox.encoder import Encoder
+from st_bridge.sandbox.prompt import END, END_THINK, Piece, render, render_calls
+from st_bridge.sandbox.refusal import Refusal, error_page
+from st_bridge.sandbox.reply import Reply, compose
+from st_bridge.sandbox.request import CONTEXT_TOKENS, FLASH, MAX_OUTPUT_TOKENS, PRO, ChatRequest, parse, text_of
+from st_bridge.sandbox.script import Fault, Script
+from st_bridge.sandbox.writer import write
+
+_MAX_BODY_BYTES = 48 * 2**20
+_BASE = "/{base:/*(?:(?:v1|beta)/+)?}"  # a base URL that ends in a slash doubles it
+
+
+class Sandbox:
+    """`keys=None` accepts any key. A reply comes from the queue of `say`, else from `writer`, else is made up.
+
+    For expiry or random misses, set `cache` to a `PrefixCache` with those options.
+    """
+
+    def __init__(
+        self,
+        counter: TokenCounter,
+        cache_rule: str = "reported",
+        keys: Collection[str] | None = None,
+        writer: Callable[[dict[str, Any]], Script | None] | None = None,
+        chunk_delay: float = 0.0,
+        keep_requests: bool = True,
+    ) -> None:
+        self.cache = PrefixCache(cache_rule)
+        self.keys = keys
+        self.writer = writer
+        self.chunk_delay = chunk_delay
+        self.keep_requests = keep_requests
+        self.requests: list[dict[str, Any]] = []
+        self.bill: list[BillRow] = []
+        self._encoder = Encoder(counter)
+        self._scripts: deque[Script] = deque()
+        self._faults: deque[Fault] = deque()
+        self._running: set[Call] = set()
+        self._made_up = 0
+
+    def say(self, script: Script) -> None:
+        self._scripts.append(script)
+
+    def fail(self, fault: Fault) -> None:
+        self._faults.extend([fault] * fault.times)
+
+    def reset(self) -> None:
+        for state in (self._scripts, self._faults, self.requests, self.bill, self.cache):
+            state.clear()
+        self._made_up = 0
+
+    def app(self) -> web.Application:
+        app = web.Application(client_max_size=_MAX_BODY_BYTES, middlewares=[_refusals])
+        app.add_routes(control_routes(self))
+        app.router.add_post(_BASE + "chat/completions", self._chat)
+        app.router.add_get(_BASE + "models", self._models)
+        app.router.add_get(_BASE + "user/balance", self._balance)
+        app.on_shutdown.append(self._hang_up)
+        return app
+
+    async def _chat(self, request: web.Request) -> web.StreamResponse:
+        body = await self._receive(request)
+        key = self._key(request)
+        chat = parse(body)
+        rules.check(chat, beta="beta" in request.match_info["base"])
+        prompt = self._encoder.encode(render(chat))
+        limit = rules.output_limit(chat, len(prompt))
+
+        fault = self._faults.popleft() if self._faults else None
+        if fault and fault.kind == "status":
+            raise Refusal.for_status(fault.status or 503, key)
+        if fault and fault.kind == "html":
+            return error_page(fault.status or 502)
+
+        script = self._next_script(body, chat)
+        lookup = self.cache.look_up(Owner(key, chat.user_id or "", chat.served_model), prompt)
+        reply = compose(script, chat, limit, self._encoder)
+        delay = self.chunk_delay if script.chunk_delay is None else script.chunk_delay
+        call = Call(request, chat, reply, fault, delay, partial(self._charge, chat, lookup))
+        self._running.add(call)
+        try:
+            return await call.run()
+        finally:
+            self._running.discard(call)
+
+    async def _receive(self, request: web.Request) -> Any:
+        try:
+            body = from_json(await request.read(), allow_inf_nan=False)  # like DeepSeek, it refuses half an emoji
+        except ValueError as error:
+            raise Refusal(f"Failed to parse the request body as JSON: {error}", 422) from error
+        if self.keep_requests and isinstance(body, dict):
+            self.requests.append(body)
+        return body
+
+    def _key(self, request: web.Request) -> str:
+        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not key or (self.keys is not None and key not in self.keys):
+            raise Refusal.for_status(401, key)
+        return key
+
+    def _next_script(self, body: dict[str, Any], chat: ChatRequest) -> Script:
+        if self._scripts:
+            return self._scripts.popleft()
+        if self.writer and (script := self.writer(body)):
+            return script
+        self._made_up += 1
+        return write(chat, self._made_up - 1)
+
+    def _charge(self, chat: ChatRequest, lookup: Lookup, written: Reply, aborted: bool) -> BillRow:
+        encode = self._encoder.encode
+        answer = [written.content, *render_calls(written.tool_calls, chat.served_model)]
+        in_reasoning = chat.thinks and not (chat.prefill and text_of(chat.prefill.content))
+        thought: list[Piece] = [written.reasoning, END_THINK] if in_reasoning else []
+        self.cache.store(lookup, encode([] if aborted else [*thought, *answer, END]))
+        reasoning_tokens = len(encode([written.reasoning]))
+        row = BillRow(
+            model=chat.served_model,
+            key=lookup.owner.key,
+            hit_tokens=lookup.hit_tokens,
+            miss_tokens=len(lookup.prompt) - lookup.hit_tokens,
+            output_tokens=reasoning_tokens + len(encode(answer)),
+            reasoning_tokens=reasoning_tokens,
+            aborted=aborted,
+        )
+        self.bill.append(row)
+        return row
+
+    async def _models(self, request: web.Request) -> web.Response:
+        self._key(request)
+        limits = {"context_window": CONTEXT_TOKENS, "max_output_tokens": MAX_OUTPUT_TOKENS}
+        models = [
+            {"id": model, "object": "model", "owned_by": "deepseek", **limits, "input_modalities": inputs}
+            for model, inputs in [(FLASH, ["text", "image"]), (PRO, ["text"])]
+        ]
+        return web.json_response({"object": "list", "data": models})
+
+    async def _balance(self, request: web.Request) -> web.Response:
+        self._key(request)
+        balance = {"currency": "USD", "total_balance": "10.00", "granted_balance": "0.00", "topped_up_balance": "10.00"}
+        return web.json_response({"is_available": True, "balance_infos": [balance]})
+
+    async def _hang_up(self, app: web.Application) -> None:
+        """A silent call would otherwise hold up the server's shutdown."""
+        for call in self._running:
+            call.hang_up()
+
+
+@web.middleware
+async def _refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as refusal:
+        return refusal.response()
