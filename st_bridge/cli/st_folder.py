@@ -1,0 +1,115 @@
+"""What ST Bridge puts in a SillyTavern folder: a stub in plugins/ that leads to this package, and the page's loader."""
+
+import json
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from st_bridge.cli.st_config import StConfig, Undo
+from st_bridge.errors import BridgeError
+
+NAME = "st-bridge"
+# The two packages lie side by side, in site-packages as in a checkout.
+SERVER_CODE = Path(__file__).resolve().parents[2] / "st_extension" / "server"
+STUB_FILES = ("index.cjs", "install.json")
+LOADER_FILES = ("manifest.json", "index.js")
+SCRIPT_SUFFIXES = (".js", ".cjs", ".mjs")
+
+
+class Record(BaseModel):
+    """The stub's install.json. It also marks the folder as one that we made."""
+
+    python: str
+    plugin: str
+    undo: Undo | None
+
+
+class StFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        if not _is_sillytavern(self.path):
+            inside = [self.path / "SillyTavern", self.path / "node_modules" / "sillytavern"]
+            hint = next((f"use {one}" for one in inside if _is_sillytavern(one)), "give the one that holds server.js")
+            raise BridgeError("not_sillytavern", f"{self.path} is not a SillyTavern folder: {hint}.")
+        self.config = StConfig(self.path)
+        self.stub = self.path / "plugins" / NAME
+        self.loader = self.path / "public" / "scripts" / "extensions" / "third-party" / NAME
+
+    def record(self) -> Record | None:
+        try:
+            return Record.model_validate_json((self.stub / "install.json").read_bytes())
+        except (FileNotFoundError, NotADirectoryError, ValidationError):
+            return None
+
+    def clones(self) -> list[Path]:
+        """Copies of the repository in plugins/, whatever their folders are called."""
+        packages = sorted(self.path.glob("plugins/*/package.json"))
+        return [package.parent for package in packages if _read_json(package).get("name") == NAME]
+
+    def other_plugins(self) -> list[str]:
+        entries = sorted(self.path.glob("plugins/[!.]*"))
+        return [one.name for one in entries if one != self.stub and (one.is_dir() or one.suffix in SCRIPT_SUFFIXES)]
+
+    def check_room(self) -> None:
+        """Refuses to write over, or compete with, anything that we did not put there."""
+        for clone in self.clones():
+            raise BridgeError(
+                "plugin_in_the_way",
+                f"{clone} already holds ST Bridge: keep it and set enableServerPlugins: true in config.yaml, "
+                "or move it out of plugins and run this again.",
+            )
+        for folder, ours in ((self.stub, self.record() is not None), (self.loader, self._loader_is_ours())):
+            if not ours and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+                raise BridgeError(
+                    "plugin_in_the_way", f"{folder} was not made by st-bridge install: move it away and run this again."
+                )
+
+    def write(self, undo: Undo | None) -> None:
+        # Not resolved: a virtual environment's python is a link, and its target lacks our packages.
+        record = Record(python=sys.executable, plugin=str(SERVER_CODE / "plugin.cjs"), undo=undo)
+        self.stub.mkdir(parents=True, exist_ok=True)
+        (self.stub / "install.json").write_text(record.model_dump_json(indent=2), encoding="utf-8")
+        shutil.copyfile(SERVER_CODE / "installed.cjs", self.stub / "index.cjs")
+        # The plugin writes the loader too. Having it now means that the page explains a plugin that never starts.
+        self.loader.mkdir(parents=True, exist_ok=True)
+        for name in LOADER_FILES:
+            shutil.copyfile(SERVER_CODE / "loader" / name, self.loader / name)
+
+    def remove(self) -> bool:
+        """Deletes our own files, by name. Says whether there were any."""
+        stub, loader = self.record() is not None, self._loader_is_ours()
+        if loader:
+            _remove(self.loader, LOADER_FILES)
+        if stub:
+            _remove(self.stub, STUB_FILES)
+        return stub or loader
+
+    def _loader_is_ours(self) -> bool:
+        manifest = _read_json(self.loader / "manifest.json")
+        return manifest.get("generate_interceptor") == "stBridgeInterceptor" and not (self.loader / ".git").exists()
+
+
+def _is_sillytavern(path: Path) -> bool:
+    # By its files rather than its package name, which forks change.
+    return (path / "server.js").is_file() and (path / "src" / "plugin-loader.js").is_file()
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    """Other people's files may hold anything; whatever is not a JSON object is simply not ours."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def _remove(folder: Path, names: tuple[str, ...]) -> None:
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+    # It stays if the user keeps something else in it.
+    with suppress(OSError):
+        folder.rmdir()
