@@ -1,0 +1,78 @@
+"""SillyTavern from npm: fetched once for each version, then copied cheaply for each run."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from harness.process import WORK, HarnessError
+
+CURRENT = "1.19.0"
+
+
+def find_program(name: str) -> str:
+    path = shutil.which(name)
+    if path is None:
+        raise HarnessError(f"{name} was not found: install Node.js 20 or newer from nodejs.org and try again.")
+    return path
+
+
+class Release:
+    def __init__(self, version: str) -> None:
+        self.version = version
+        self._cache = WORK / "sillytavern" / version
+        self._package = self._cache / "node_modules" / "sillytavern"
+        self._webpack = self._cache / "webpack"
+
+    def copy_to(self, root: Path) -> None:
+        """Makes a SillyTavern folder that is free to change, apart from the dependencies, which are shared."""
+        if not self._package.exists():
+            self._fetch()
+        top = str(self._package)
+        shutil.copytree(top, root, ignore=lambda folder, _: ["node_modules", "config.yaml"] if folder == top else [])
+        dependencies = self._package / "node_modules"
+        try:
+            (root / "node_modules").symlink_to(dependencies, target_is_directory=True)
+        except OSError:
+            # Windows allows symbolic links only to privileged users, but hard links to all.
+            shutil.copytree(dependencies, root / "node_modules", copy_function=os.link)
+
+    def lend_webpack_cache(self, root: Path) -> None:
+        """Saves most of the time that SillyTavern spends compiling its libraries at a first start."""
+        if self._webpack.exists():
+            shutil.copytree(self._webpack, root, dirs_exist_ok=True)
+
+    def keep_webpack_cache(self, root: Path) -> None:
+        if self._webpack.exists():
+            return
+        with tempfile.TemporaryDirectory(dir=self._cache) as scratch:
+            staged = Path(scratch) / "webpack"
+            # It is under the data root, or under dist/ when SillyTavern thinks it is in Docker.
+            for place in ("data/_webpack", "dist/_webpack", "dist/webpack"):
+                if (root / place).exists():
+                    shutil.copytree(root / place, staged / place)
+            _publish(staged, self._webpack)
+
+    def _fetch(self) -> None:
+        print(f"Fetching SillyTavern {self.version} from npm. This happens once and takes about a minute.", flush=True)
+        self._cache.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._cache.parent) as scratch:
+            staged = Path(scratch) / self.version
+            staged.mkdir()
+            (staged / "package.json").write_text('{"private": true}', encoding="utf-8")
+            # Shallow, because SillyTavern 1.12 looks for its dependencies inside its own folder.
+            options = ["--install-strategy=shallow", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
+            command = [find_program("npm"), "install", *options, f"sillytavern@{self.version}"]
+            if subprocess.run(command, cwd=staged, check=False).returncode:
+                raise HarnessError(f"npm could not fetch SillyTavern {self.version}: see its message above.")
+            _publish(staged, self._cache)
+        if not self._package.exists():
+            raise HarnessError(f"{self._cache} is incomplete: delete it and try again.")
+
+
+def _publish(staged: Path, target: Path) -> None:
+    """One rename, so that no run sees half a folder. It fails only when another run got there first."""
+    with suppress(OSError):
+        staged.rename(target)
