@@ -133,7 +133,13 @@ class Tavern:
             raise HarnessError(f"{error} {client.status()['detail']}\n{self.log()[-3000:]}") from None
 
     def sidecar_pid(self) -> int:
-        return int(re.findall(r"The sidecar is ready at \S+ \(process (\d+)\)", self.log())[-1])
+        return int(self._latest_sidecar()[2])
+
+    def sidecar_url(self) -> str:
+        return self._latest_sidecar()[1]
+
+    def _latest_sidecar(self) -> re.Match[str]:
+        return list(re.finditer(r"The sidecar is ready at (\S+) \(process (\d+)\)", self.log()))[-1]
 
     def kill_sidecar(self) -> None:
         # Windows has no SIGKILL, and there any signal is as abrupt.
@@ -144,6 +150,7 @@ class Tavern:
         """Kills the sidecar and makes every restart fail until the block ends, then waits until it is ready again."""
         # Found ahead of the real package, through PYTHONPATH.
         impostor = self._folder / "shadow" / "st_bridge.py"
+        self.wait_for_sidecar()
         impostor.write_text('raise SystemExit("kept down by the harness")', encoding="utf-8")
         try:
             self.kill_sidecar()
