@@ -5,6 +5,9 @@ from typing import Any
 import click
 
 from st_bridge import __version__
+from st_bridge.cli.install import install, uninstall
+from st_bridge.cli.ledger import ledger
+from st_bridge.cli.serve import serve
 from st_bridge.errors import BridgeError
 
 
@@ -20,3 +23,7 @@ class Commands(click.Group):
 @click.version_option(__version__, prog_name="st-bridge")
 def main() -> None:
     """Cheaper long stories in SillyTavern, with their thoughts and their cost in view."""
+
+
+for command in (install, uninstall, serve, ledger):
+    main.add_command(command)

@@ -1,3 +1,33 @@
-from st_bridge.providers.reply import Usage
+"""One client for every OpenAI-compatible provider, with each provider's quirks as data."""
 
-__all__ = ["Usage"]
+from st_bridge.providers.call import Call, Message, Shaping, effort_level, text_of
+from st_bridge.providers.client import Client
+from st_bridge.providers.failures import BrokenOffError, NotRunError, fault_in
+from st_bridge.providers.profiles import DEEPSEEK, PLAIN, Endpoint, Profile, Thinking, profile_named
+from st_bridge.providers.reply import Chunk, Counter, Reply, ReplyLimit, Usage
+from st_bridge.providers.request import Request, build_request
+
+__all__ = [
+    "DEEPSEEK",
+    "PLAIN",
+    "BrokenOffError",
+    "Call",
+    "Chunk",
+    "Client",
+    "Counter",
+    "Endpoint",
+    "Message",
+    "NotRunError",
+    "Profile",
+    "Reply",
+    "ReplyLimit",
+    "Request",
+    "Shaping",
+    "Thinking",
+    "Usage",
+    "build_request",
+    "effort_level",
+    "fault_in",
+    "profile_named",
+    "text_of",
+]

@@ -33,3 +33,52 @@ def m001_ledger(db: Database) -> None:
     db.execute("CREATE INDEX ledger_by_time ON ledger (user, time)")
     db.execute("CREATE INDEX ledger_by_chat ON ledger (user, chat)")
     db.execute("CREATE INDEX ledger_by_turn ON ledger (user, turn)")
+
+
+@migrations()
+def m002_story(db: Database) -> None:
+    db.execute("""
+        CREATE TABLE messages (              -- every original; an edit or another swipe is another row
+            key INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used twice, since summaries refer to it
+            user TEXT NOT NULL,
+            id TEXT NOT NULL,
+            hash TEXT NOT NULL,
+            role TEXT NOT NULL,
+            name TEXT NOT NULL,
+            speaker TEXT NOT NULL,           -- the card that wrote it
+            date TEXT NOT NULL,
+            text TEXT NOT NULL,
+            UNIQUE (user, id, hash)
+        )""")
+    db.execute("""
+        CREATE TABLE chats (
+            key INTEGER PRIMARY KEY AUTOINCREMENT,
+            user TEXT NOT NULL,
+            id TEXT NOT NULL,
+            name TEXT NOT NULL,
+            card TEXT NOT NULL,
+            revision TEXT NOT NULL,          -- changes whenever the chat's list of messages does
+            UNIQUE (user, id)
+        )""")
+    db.execute("""
+        CREATE TABLE chat_messages (         -- which originals a chat holds now
+            chat INTEGER NOT NULL REFERENCES chats (key) ON DELETE CASCADE,
+            position INTEGER NOT NULL,
+            message INTEGER NOT NULL REFERENCES messages (key),
+            hidden INTEGER NOT NULL,
+            PRIMARY KEY (chat, position)
+        ) WITHOUT ROWID""")
+    db.execute("CREATE INDEX chat_messages_by_message ON chat_messages (message)")
+
+
+@migrations()
+def m003_settings(db: Database) -> None:
+    db.execute("""
+        CREATE TABLE settings (              -- only what the player has changed
+            user TEXT NOT NULL,
+            scope TEXT NOT NULL,             -- user, card or chat
+            target TEXT NOT NULL,            -- which card or chat
+            name TEXT NOT NULL,
+            value TEXT NOT NULL,             -- JSON
+            PRIMARY KEY (user, scope, target, name)
+        ) WITHOUT ROWID""")

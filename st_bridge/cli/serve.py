@@ -1,0 +1,68 @@
+"""`st-bridge serve`: the sidecar alone."""
+
+import asyncio
+import logging
+import os
+import signal
+import threading
+from contextlib import suppress
+
+import click
+from aiohttp import web
+
+from st_bridge.config import Config
+from st_bridge.errors import BridgeError
+from st_bridge.web import create_app
+
+SHUTDOWN_SECONDS = 1.0
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="Address to listen on.")
+@click.option("--port", default=8080, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free port.")
+@click.option("--managed", is_flag=True, help="Stop when standard input closes. The plugin starts it this way.")
+def serve(host: str, port: int, managed: bool) -> None:
+    """Run the sidecar, with its OpenAI-compatible gateway at /v1."""
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    with suppress(KeyboardInterrupt):
+        asyncio.run(_serve(Config(), host, port, managed))
+
+
+async def _serve(config: Config, host: str, port: int, managed: bool) -> None:
+    # Cancelling a handler when its client hangs up is what makes Stop abort the provider's call.
+    runner = web.AppRunner(
+        create_app(config), handler_cancellation=True, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS
+    )
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+            raise BridgeError(
+                "cannot_listen", f"ST Bridge cannot listen on {host}:{port} ({cause}); choose another --port or --host."
+            ) from error
+        stopped = _stop_signal(managed)
+        click.echo(f"ST Bridge is listening on http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}")
+        if not managed:
+            where = "is the value of ST_BRIDGE_TOKEN" if config.token else f"is in {config.token_path}"
+            click.echo(f"The token that clients use as their API key {where}.")
+        await stopped.wait()
+    finally:
+        await runner.cleanup()
+
+
+def _stop_signal(managed: bool) -> asyncio.Event:
+    loop, stopped = asyncio.get_running_loop(), asyncio.Event()
+    with suppress(NotImplementedError):  # Windows
+        loop.add_signal_handler(signal.SIGTERM, stopped.set)
+
+    def wait_for_parent() -> None:
+        # The pipe closes however SillyTavern ends, even when it is killed and runs no exit hook.
+        while os.read(0, 1024):
+            pass
+        loop.call_soon_threadsafe(stopped.set)
+
+    if managed:
+        threading.Thread(target=wait_for_parent, daemon=True).start()
+    return stopped

@@ -1,0 +1,39 @@
+"""Sentences, in English and Chinese."""
+
+import regex
+
+# A full stop ends a sentence only before a space, and not after a title or an initial. Closing quotes stay with it.
+_CLOSERS = r"""[\p{Pe}\p{Pf}"'*_]*"""
+_END = regex.compile(
+    rf"[。！？]+{_CLOSERS}\s*|(?<!\b(?:Mr|Mrs|Ms|Dr|St|vs|e\.g|i\.e|[A-Z])|^\s{{0,8}}\d{{1,3}})[.!?…]++{_CLOSERS}\s+|\n\s*",
+    regex.MULTILINE,
+)
+_HAN = regex.compile(r"\p{Han}")
+
+
+def split_sentences(text: str) -> list[str]:
+    """Pieces that, joined, give `text` back exactly."""
+    ends = [match.end() for match in _END.finditer(text)]
+    return [text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True) if end > start]
+
+
+def sentences(text: str) -> list[str]:
+    return [stripped for piece in split_sentences(text) if (stripped := piece.strip())]
+
+
+def is_chinese(text: str) -> bool:
+    sample = text[:2000]
+    return len(_HAN.findall(sample)) * 5 > len(sample)
+
+
+def join_sentences(parts: list[str]) -> str:
+    return "".join(part if part[-1] in "。！？”」" else part + " " for part in parts if part).rstrip()
+
+
+def shorten(text: str, characters: int) -> str:
+    """At most so many characters, cut between words where the script has them."""
+    if len(text) <= characters:
+        return text
+    start = text[: max(characters - 1, 0)]
+    words = start.rpartition(" ")[0]
+    return (words if len(words) > characters * 0.7 else start).rstrip(" ,;:，、；：") + "…"

@@ -1,0 +1,103 @@
+"""Joins messages as SillyTavern's prompt post-processing would, since a bridged turn never reaches that code."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from st_bridge.providers.call import Message, Shaping, text_of
+
+OPENING_LINE = "Let's get started."  # what SillyTavern's `promptPlaceholder` holds by default
+FAMILIES = {"claude": "merge", "merge": "merge", "semi": "semi", "strict": "strict", "single": "single"}
+
+
+def shape(messages: Sequence[Message], shaping: Shaping, *, deepseek: bool) -> list[Message]:
+    """New messages, post-processed as the player asked. DeepSeek then always gets the semi-strict form: it never
+    renders `name`, and Pro hoists every later system message to the top of the prompt, which breaks the cache."""
+    shaped = [dict(message) for message in messages]
+    if shaping.squash_system:
+        shaped = _squash_system(shaped)
+    if family := FAMILIES.get(shaping.mode.removesuffix("_tools")):
+        shaped = _post_process(shaped, shaping, family, keep_tools=shaping.mode.endswith("_tools"))
+    if deepseek:
+        for message in shaped:
+            if message["role"] == "developer":
+                message["role"] = "system"
+        shaped = _post_process(shaped, shaping, "semi", keep_tools=True)
+    return shaped
+
+
+def _post_process(messages: list[Message], shaping: Shaping, family: str, *, keep_tools: bool) -> list[Message]:
+    in_opening = True
+    for message in messages:
+        message["content"] = message.get("content") or ""
+        _sign(message, shaping, everyone=family == "single")
+        if not keep_tools:
+            message.pop("tool_calls", None)
+            message.pop("tool_call_id", None)
+        in_opening = in_opening and message["role"] == "system"
+        late_system = message["role"] == "system" and not in_opening and family != "merge"
+        if family == "single" or late_system or (message["role"] == "tool" and not keep_tools):
+            message["role"] = "user"
+    if family == "strict":
+        first = next((at for at, message in enumerate(messages) if message["role"] != "system"), len(messages))
+        if first == len(messages) or messages[first]["role"] != "user":
+            messages.insert(first, {"role": "user", "content": OPENING_LINE})
+    return _join_neighbours(messages)
+
+
+def _sign(message: Message, shaping: Shaping, *, everyone: bool) -> None:
+    """Move the speaker's name from its field into the text."""
+    name, role = message.pop("name", None), message["role"]
+    text = text_of(message["content"])
+    character = "" if text.startswith(tuple(f"{member}: " for member in shaping.group)) else shaping.character
+    if role == "system":
+        name = {"example_assistant": character, "example_user": shaping.player}.get(name)
+    elif role == "tool":
+        name = None
+    elif everyone and not name:
+        name = character if role == "assistant" else shaping.player
+    if name and not text.startswith(f"{name}: "):
+        message["content"] = _concatenate([f"{name}: ", message["content"]], "")
+
+
+def _squash_system(messages: list[Message]) -> list[Message]:
+    runs: list[list[Message]] = []
+    for message in messages:
+        if runs and all(each["role"] == "system" and not each.get("name") for each in (runs[-1][-1], message)):
+            runs[-1].append(message)
+        else:
+            runs.append([message])
+    return [_joined(run, "\n") for run in runs]
+
+
+def _join_neighbours(messages: list[Message]) -> list[Message]:
+    runs: list[list[Message]] = []
+    for message in messages:
+        last = runs[-1][-1] if runs else None
+        if last and last["role"] == message["role"] and _is_plain(last) and _is_plain(message):
+            runs[-1].append(message)
+        else:
+            runs.append([message])
+    return [_joined(run, "\n\n") for run in runs]
+
+
+def _is_plain(message: Message) -> bool:
+    return message["role"] != "tool" and not message.get("tool_calls")
+
+
+def _joined(run: list[Message], separator: str) -> Message:
+    if len(run) == 1:
+        return run[0]
+    return {**run[-1], "content": _concatenate([each["content"] for each in run if each["content"]], separator)}
+
+
+def _concatenate(contents: list[Any], separator: str) -> str | list[dict[str, Any]]:
+    if all(isinstance(content, str) for content in contents):
+        return separator.join(contents)
+    parts: list[dict[str, Any]] = []
+    for content in contents:
+        for part in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+            if parts and parts[-1].get("type") == part.get("type") == "text":
+                parts[-1] = {"type": "text", "text": parts[-1]["text"] + separator + part["text"]}
+            else:
+                parts.append(part)
+    return parts

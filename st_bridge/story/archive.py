@@ -1,0 +1,156 @@
+"""Originals are kept by id and hash. A chat is a list of them, reconciled on every turn."""
+
+import secrets
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+from sqlite_utils import Database
+
+Role = Literal["user", "assistant", "narrator", "tool"]
+Name = Annotated[str, Field(max_length=1000)]
+CACHED_CHARACTERS = 20_000_000  # of chats held in memory, beside the one in use
+LINE_COLUMNS = "messages.key, messages.id, hash, role, messages.name, speaker, date, text"
+
+
+class Listed(BaseModel):
+    """A message as a front end lists it. The text may be left out if the archive might have it already."""
+
+    id: Annotated[str, Field(min_length=1, max_length=100)]
+    hash: Annotated[str, Field(min_length=1, max_length=100)]
+    hidden: bool = False
+    role: Role = "user"
+    name: Name = ""
+    speaker: Name = ""
+    date: Name = ""
+    text: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """An original, as one chat holds it. `key` stands for this very text of this very message, in any chat."""
+
+    key: int
+    id: str
+    hash: str
+    role: Role
+    name: str
+    speaker: str
+    date: str
+    text: str
+    hidden: bool = False
+
+
+@dataclass(frozen=True)
+class Chat:
+    user: str
+    id: str
+    revision: str = ""
+    lines: Sequence[Line] = field(default=(), repr=False)
+    characters: int = 0
+
+    @cached_property
+    def story(self) -> list[Line]:
+        """The messages that the model may see."""
+        return [line for line in self.lines if not line.hidden]
+
+
+class StaleError(Exception):
+    """The change was made against another state of the chat. The front end must list the whole chat."""
+
+
+class MissingTextError(Exception):
+    """The archive lacks these of the listed messages. The front end must send their text."""
+
+    def __init__(self, indexes: list[int]) -> None:
+        super().__init__(indexes)
+        self.indexes = indexes
+
+
+class Archive:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._chats: OrderedDict[tuple[str, str], Chat] = OrderedDict()
+
+    def chat(self, user: str, chat_id: str) -> Chat:
+        """The chat as it last stood; an unknown one is empty."""
+        found = self._db.execute("SELECT key, revision FROM chats WHERE user = ? AND id = ?", [user, chat_id])
+        key, revision = found.fetchone() or (None, "")
+        cached = self._chats.get((user, chat_id))
+        if cached and cached.revision == revision:
+            return cached
+        rows = self._db.execute(
+            f"SELECT {LINE_COLUMNS}, hidden FROM chat_messages JOIN messages ON messages.key = message"
+            " WHERE chat = ? ORDER BY position",
+            [key],
+        )
+        lines = [_line(row[:-1], hidden=bool(row[-1])) for row in rows]
+        return self._remember(Chat(user, chat_id, revision, lines, _characters(lines)))
+
+    def update(
+        self, chat: Chat, listed: Sequence[Listed], *, keep: int = 0, base: str = "", name: str = "", card: str = ""
+    ) -> Chat:
+        """Make the chat its first `keep` messages, as they stood at revision `base`, followed by `listed`."""
+        if keep and (base != chat.revision or keep > len(chat.lines)):
+            raise StaleError
+        standing = 0
+        for line, item in zip(chat.lines[keep:], listed, strict=False):
+            if (line.id, line.hash, line.hidden) != (item.id, item.hash, item.hidden):
+                break
+            standing += 1
+        keep += standing
+        if chat.revision and keep == len(chat.lines) and standing == len(listed):
+            return chat
+        revision = secrets.token_hex(8)
+        with self._db.atomic():
+            added = self._originals(chat.user, listed, standing)
+            (key,) = self._db.execute(
+                "INSERT INTO chats (user, id, name, card, revision) VALUES (?, ?, ?, ?, ?) ON CONFLICT (user, id)"
+                " DO UPDATE SET name = excluded.name, card = excluded.card, revision = excluded.revision RETURNING key",
+                [chat.user, chat.id, name, card, revision],
+            ).fetchone()
+            self._db.execute("DELETE FROM chat_messages WHERE chat = ? AND position >= ?", [key, keep])
+            self._db.conn.executemany(
+                "INSERT INTO chat_messages VALUES (?, ?, ?, ?)",
+                [(key, position, line.key, line.hidden) for position, line in enumerate(added, keep)],
+            )
+        characters = chat.characters - _characters(chat.lines[keep:]) + _characters(added)
+        return self._remember(Chat(chat.user, chat.id, revision, [*chat.lines[:keep], *added], characters))
+
+    def _originals(self, user: str, listed: Sequence[Listed], start: int) -> list[Line]:
+        lines, missing = [], []
+        find = f"SELECT {LINE_COLUMNS} FROM messages WHERE user = ? AND id = ? AND hash = ?"
+        add = (
+            "INSERT INTO messages (user, id, hash, role, name, speaker, date, text) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+            f" RETURNING {LINE_COLUMNS}"
+        )
+        for index, item in enumerate(listed[start:], start):
+            row = self._db.execute(find, [user, item.id, item.hash]).fetchone()
+            if row is None and item.text is not None:
+                values = [user, item.id, item.hash, item.role, item.name, item.speaker, item.date, item.text]
+                row = self._db.conn.execute(add, values).fetchone()
+            if row is None:
+                missing.append(index)
+            else:
+                lines.append(_line(row, hidden=item.hidden))
+        if missing:
+            raise MissingTextError(missing)
+        return lines
+
+    def _remember(self, chat: Chat) -> Chat:
+        self._chats.pop((chat.user, chat.id), None)
+        while sum(held.characters + 10_000 for held in self._chats.values()) > CACHED_CHARACTERS:
+            self._chats.popitem(last=False)
+        self._chats[chat.user, chat.id] = chat
+        return chat
+
+
+def _line(row: tuple[int, str, str, Role, str, str, str, str], *, hidden: bool) -> Line:
+    return Line(*row, hidden=hidden)
+
+
+def _characters(lines: Sequence[Line]) -> int:
+    return sum(len(line.text) for line in lines)

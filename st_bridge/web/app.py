@@ -1,0 +1,70 @@
+"""Puts the routes together, behind the token."""
+
+import logging
+import secrets
+from collections.abc import AsyncIterator, Callable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from st_bridge import __version__
+from st_bridge.config import Config
+from st_bridge.errors import BridgeError
+from st_bridge.services import Services
+from st_bridge.web import gateway, panels, tavern
+from st_bridge.web.relay import error_response
+from st_bridge.web.requests import MOST_BODY_BYTES, SERVICES
+
+log = logging.getLogger(__name__)
+
+
+def create_app(config: Config, make_services: Callable[[Config], Services] = Services) -> web.Application:
+    async def lifetime(app: web.Application) -> AsyncIterator[None]:
+        app[SERVICES] = make_services(config)
+        yield
+        await app[SERVICES].close()
+
+    app = web.Application(
+        middlewares=[_require_token(config.bearer_token()), _explain_errors], client_max_size=MOST_BODY_BYTES
+    )
+    app.cleanup_ctx.append(lifetime)
+    app.router.add_get("/health", _health)
+    for routes in (gateway.routes, tavern.routes, panels.routes):
+        app.add_routes(routes)
+    return app
+
+
+async def _health(request: web.Request) -> web.Response:
+    return web.json_response({"status": "ok", "version": __version__})
+
+
+def _require_token(token: str) -> Middleware:
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        presented = given.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""
+        if request.path == "/health" or secrets.compare_digest(presented, token.encode()):
+            return await handler(request)
+        refusal = BridgeError("bad_token", "Send ST Bridge's token as the API key; `st-bridge serve` says where.", 401)
+        response = error_response(refusal)
+        response.headers["X-Bridge-Auth"] = "refused"  # tells our own 401 from the provider's
+        return response
+
+    return check
+
+
+@web.middleware
+async def _explain_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except BridgeError as error:
+        return error_response(error)
+    except web.HTTPRequestEntityTooLarge:
+        text = f"The request is over {MOST_BODY_BYTES // 2**20} MB; send fewer or smaller images."
+        return error_response(BridgeError("too_large", text, 413))
+    except web.HTTPError as error:
+        text = f"ST Bridge does not serve {request.method} {request.path}; an OpenAI client's base URL ends in /v1."
+        return error_response(BridgeError("no_route", text, error.status))
+    except Exception:
+        log.exception("%s %s failed.", request.method, request.path)
+        return error_response(BridgeError("internal", "ST Bridge ran into a fault; its log has the details.", 500))

@@ -1,0 +1,91 @@
+"""The door for any OpenAI client."""
+
+import uuid
+from typing import Any
+
+from aiohttp import web
+
+from st_bridge.errors import BridgeError
+from st_bridge.providers import Call, Endpoint, Profile, Thinking, effort_level
+from st_bridge.services import Services
+from st_bridge.turn import Block, Part, Turn
+from st_bridge.web.relay import relay
+from st_bridge.web.requests import SERVICES, ChatRequest, read_body
+
+routes = web.RouteTableDef()
+USER = "@gateway"  # no SillyTavern handle holds an at sign
+AUTO = "auto"
+
+
+class GatewayRequest(ChatRequest):
+    model: str = AUTO
+    thinking: dict[str, Any] | bool | None = None
+    enable_thinking: bool | None = None
+    stream_options: dict[str, Any] | None = None
+
+
+@routes.get("/v1/models")
+async def models(request: web.Request) -> web.Response:
+    profile = request.app[SERVICES].profile
+    names = [AUTO, *profile.models] if profile.models else []
+    listed = [{"id": name, "object": "model", "created": 0, "owned_by": profile.name} for name in names]
+    return web.json_response({"object": "list", "data": listed})
+
+
+@routes.post("/v1/chat/completions")
+async def chat_completions(request: web.Request) -> web.StreamResponse:
+    services = request.app[SERVICES]
+    body = await read_body(request, GatewayRequest)
+    effort = effort_level(body.reasoning_effort)
+    turn = Turn(
+        id=uuid.uuid4().hex,
+        kind="gateway",
+        user=USER,
+        chat=request.headers.get("X-Bridge-Chat", ""),
+        card="",
+        blocks=_blocks(body),
+        call=_call(services, body),
+        effort="high" if effort == "off" else effort,
+        force_thinking=body.enable_thinking,
+    )
+    return await relay(request, turn)
+
+
+def _blocks(body: GatewayRequest) -> list[Block]:
+    blocks: list[Block] = []
+    for message in body.messages:
+        part: Part = "history"
+        if message.role not in ("user", "assistant", "tool"):
+            part = "injection" if blocks and blocks[-1].part != "preset" else "preset"
+        elif message.role == "assistant" and message is body.messages[-1]:
+            part = "prefill"
+        blocks.append(Block(message.plain(), part))
+    return blocks
+
+
+def _call(services: Services, body: GatewayRequest) -> Call:
+    config, profile = services.config, services.profile
+    if profile.deepseek_rules and not config.api_key:
+        raise BridgeError("no_key", "The gateway has no key; set DEEPSEEK_API_KEY and start it again.", 401)
+    if body.model == AUTO and not profile.models:
+        raise BridgeError("no_model", "The model `auto` needs a provider that ST Bridge knows; name a model.")
+    options = {**(body.model_extra or {}), "tools": body.tools}
+    if not profile.deepseek_rules:
+        options |= body.model_dump(include={"thinking", "enable_thinking", "reasoning_effort"})
+    return Call(
+        Endpoint(profile, config.upstream, config.api_key.get_secret_value() if config.api_key else ""),
+        model=profile.models[0] if body.model == AUTO else body.model,
+        thinking=_thinking(body, profile),
+        reply_limit=body.max_tokens or body.max_completion_tokens,
+        stream=bool(body.stream),
+        options=options,
+    )
+
+
+def _thinking(body: GatewayRequest, profile: Profile) -> Thinking:
+    """What DeepSeek would make of the request: `thinking` wins over the effort, and with neither it thinks."""
+    effort = effort_level(body.reasoning_effort)
+    if body.thinking is not None:
+        on = body.thinking if isinstance(body.thinking, bool) else body.thinking.get("type") != "disabled"
+        return "off" if not on else "high" if effort == "off" else effort
+    return effort if body.reasoning_effort else profile.implied_thinking.get(body.model.lower(), effort)

@@ -1,0 +1,73 @@
+"""What the page's panels read and change."""
+
+from typing import Annotated, Any
+
+from aiohttp import web
+from pydantic import BaseModel, Field
+
+from st_bridge.ledger import overview
+from st_bridge.settings import Scope, SettingsStore
+from st_bridge.web.requests import SERVICES, Key, read_body, tavern_user
+
+routes = web.RouteTableDef()
+
+
+class Place(BaseModel):
+    """The card and chat that the player has open."""
+
+    card: Key = ""
+    chat: Key = ""
+
+
+class CostsQuery(Place):
+    utc_offset: Annotated[int, Field(ge=-1439, le=1439)] = 0  # minutes east
+
+
+class SettingsChange(Place):
+    scope: Scope = "user"
+    changes: dict[str, Any] = {}
+
+
+class CardRename(BaseModel):
+    old: Key
+    new: Key
+
+
+@routes.post("/st/costs")
+async def costs(request: web.Request) -> web.Response:
+    services, user = request.app[SERVICES], tavern_user(request)
+    query = await read_body(request, CostsQuery)
+    totals = overview(services.ledger, user, query.chat, services.settings.get(user).currency, query.utc_offset)
+    return web.json_response({**totals.model_dump(mode="json"), "exact_counts": services.counter.exact})
+
+
+@routes.post("/st/settings")
+async def settings(request: web.Request) -> web.Response:
+    """Apply any changes, and answer with the settings as they now hold for this place."""
+    store, user = request.app[SERVICES].settings, tavern_user(request)
+    body = await read_body(request, SettingsChange)
+    if body.changes:
+        store.change(user, body.scope, {"user": "", "card": body.card, "chat": body.chat}[body.scope], body.changes)
+    return web.json_response(_settings_view(store, user, body))
+
+
+@routes.post("/st/card-renamed")
+async def card_renamed(request: web.Request) -> web.Response:
+    body = await read_body(request, CardRename)
+    request.app[SERVICES].settings.rename_card(tavern_user(request), body.old, body.new)
+    return web.json_response({})
+
+
+def _settings_view(store: SettingsStore, user: str, place: Place) -> dict[str, Any]:
+    return {
+        "values": {
+            "user": store.get(user).model_dump(mode="json"),
+            "card": store.get(user, place.card).model_dump(mode="json"),
+            "chat": store.get(user, place.card, place.chat).model_dump(mode="json"),
+        },
+        "changed": {
+            "user": list(store.changed(user, "user")),
+            "card": list(store.changed(user, "card", place.card)),
+            "chat": list(store.changed(user, "chat", place.chat)),
+        },
+    }

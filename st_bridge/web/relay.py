@@ -1,0 +1,113 @@
+"""Writes a turn's events to the client, as a stream or as one response."""
+
+import json
+import logging
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from dataclasses import asdict
+from typing import Any
+
+from aiohttp import web
+
+from st_bridge.errors import BridgeError
+from st_bridge.pipeline import Event, Opening, play
+from st_bridge.providers import Chunk
+from st_bridge.turn import Turn
+from st_bridge.web.requests import SERVICES
+
+log = logging.getLogger(__name__)
+DONE = b"data: [DONE]\n\n"
+MOST_HEADER_CHARACTERS = 6_000  # common clients refuse a header line of 8 kB
+
+
+def error_body(error: BridgeError) -> dict[str, Any]:
+    kind = "invalid_request_error" if error.status < 500 else "api_error"
+    return {"error": {"message": error.message, "type": kind, "param": None, "code": error.code}}
+
+
+def error_response(error: BridgeError) -> web.Response:
+    # What could be retried has been. OpenAI's clients obey this header, and would otherwise pay again.
+    return web.json_response(error_body(error), status=error.status, headers={"X-Should-Retry": "false"})
+
+
+async def relay(request: web.Request, turn: Turn) -> web.StreamResponse:
+    """Nothing is written before the provider's first chunk, so that its refusal keeps its HTTP status."""
+    async with aclosing(play(request.app[SERVICES], turn)) as events:
+        report: dict[str, Any] = {"turn": turn.id}
+        async for event in events:
+            if isinstance(event, Chunk):
+                respond = _stream if turn.call.stream else _whole
+                return await respond(request, turn, report, event, events)
+            report |= _report(event)
+    raise AssertionError("a turn with no chunk raises")
+
+
+def _report(event: Event) -> dict[str, Any]:
+    return asdict(event) if isinstance(event, Opening) else {"thought": asdict(event)}
+
+
+def _headers(turn: Turn, report: dict[str, Any]) -> dict[str, str]:
+    headers = {"X-Bridge-Turn": turn.id, "X-Bridge-Route": report["route"]["name"]}
+    notices = list(report["notices"])
+    while len(json.dumps(notices)) > MOST_HEADER_CHARACTERS:
+        notices.pop()
+    return headers | ({"X-Bridge-Notices": json.dumps(notices)} if notices else {})
+
+
+async def _whole(
+    request: web.Request, turn: Turn, report: dict[str, Any], whole: Chunk, events: AsyncGenerator[Event]
+) -> web.StreamResponse:
+    try:
+        async for event in events:
+            report |= _report(event)
+    except BridgeError as error:
+        if not (whole.content.strip() or whole.reasoning.strip()):
+            raise
+        report["notices"].append({"code": error.code, "text": error.message})  # what was paid for is kept
+    return web.json_response({**whole.data, "bridge": report}, headers=_headers(turn, report))
+
+
+async def _stream(
+    request: web.Request, turn: Turn, report: dict[str, Any], first: Chunk, events: AsyncGenerator[Event]
+) -> web.StreamResponse:
+    response = web.StreamResponse(headers={**_headers(turn, report), "Cache-Control": "no-cache, no-transform"})
+    response.content_type = "text/event-stream"
+    with suppress(ConnectionError):  # the player pressed Stop
+        await response.prepare(request)
+        async with aclosing(_stream_events(turn, report, first, events)) as lines:
+            async for line in lines:
+                await response.write(line)
+        await response.write_eof()
+    return response
+
+
+async def _stream_events(
+    turn: Turn, report: dict[str, Any], first: Chunk, events: AsyncGenerator[Event]
+) -> AsyncGenerator[bytes]:
+    # SillyTavern passes over an event with no choices. Not every other client does, so they get the headers alone.
+    to_page = turn.kind != "gateway"
+    if to_page:
+        yield _event({"choices": [], "bridge": report})
+    yield _event(first.data)
+    finished = bool(first.choice.get("finish_reason"))
+    try:
+        async for event in events:
+            if isinstance(event, Chunk):
+                finished = finished or bool(event.choice.get("finish_reason"))
+                yield _event(event.data)
+                if event.ends_reply and to_page:
+                    yield DONE  # the player need not wait while the unseen rest is read for its usage
+            elif to_page:
+                yield _event({"choices": [], "bridge": _report(event)})
+        if not finished:
+            yield _event({**first.data, "choices": [{"index": 0, "delta": {}, "finish_reason": "length"}]})
+    except BridgeError as error:
+        yield _event(error_body(error))
+    except Exception:
+        log.exception("A turn failed in mid-stream.")
+        yield _event(error_body(BridgeError("internal", "ST Bridge ran into a fault; swipe to try again.", 500)))
+    yield DONE
+
+
+def _event(data: dict[str, Any]) -> bytes:
+    return b"data: " + json.dumps(data).encode() + b"\n\n"

@@ -1,0 +1,83 @@
+"""Reading a request: who sent it, and whether its body has the right shape."""
+
+import json
+import re
+from typing import Annotated, Any, Literal, TypeVar
+from urllib.parse import unquote
+
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from st_bridge.errors import BridgeError
+from st_bridge.services import Services
+
+SERVICES = web.AppKey("services", Services)
+MOST_BODY_BYTES = 128 * 2**20
+Body = TypeVar("Body", bound=BaseModel)
+Key = Annotated[str, Field(max_length=500)]
+
+# JavaScript can cut an emoji in half, and JSON then holds an escape that is no character. An escaped backslash and
+# a whole pair are matched first so that they are passed over.
+_HALF_CHARACTER = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
+
+
+class ContentPart(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+    text: str = ""
+
+
+class ChatMessage(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    role: Literal["system", "developer", "user", "assistant", "tool", "latest_reminder"]
+    content: str | list[ContentPart] | None = None
+    name: str | None = None
+
+    def plain(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+
+class ChatRequest(BaseModel):
+    """What the two doors' requests have in common. Other fields are kept in `model_extra`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: Key
+    messages: Annotated[list[ChatMessage], Field(min_length=1)]
+    stream: bool | None = False
+    max_tokens: Annotated[int, Field(ge=1)] | None = None
+    max_completion_tokens: Annotated[int, Field(ge=1)] | None = None
+    reasoning_effort: str | float | None = None
+    tools: list[dict[str, Any]] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_limit(cls, data: Any) -> Any:
+        """Some clients say "no limit" with 0 or -1."""
+        if isinstance(data, dict) and data.get("max_tokens") in (0, -1):
+            return {**data, "max_tokens": None}
+        return data
+
+
+async def read_body(request: web.Request, shape: type[Body]) -> Body:
+    raw = await request.read()
+    if b"\\ud" in raw or b"\\uD" in raw:
+        raw = _HALF_CHARACTER.sub(lambda match: match[1] or rb"\ufffd", raw)
+    try:
+        return shape.model_validate(json.loads(raw))
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        where = ".".join(map(str, problem["loc"])) or "the body"
+        raise BridgeError("bad_request", f"The request is not valid at {where}: {problem['msg']}.") from None
+    except (ValueError, RecursionError):
+        raise BridgeError("bad_request", "The request's body is not JSON, or is nested too deeply.") from None
+
+
+def tavern_user(request: web.Request) -> str:
+    """The SillyTavern user, as the plugin vouches for them."""
+    user = unquote(request.headers.get("X-Bridge-User", ""))
+    if not user:
+        raise BridgeError("no_user", "The /st routes are for the SillyTavern plugin, which sends X-Bridge-User.")
+    return user

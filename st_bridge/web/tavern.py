@@ -1,0 +1,114 @@
+"""The door for SillyTavern. The plugin adds the user and their key to what the page sends."""
+
+from datetime import datetime
+from typing import Annotated
+from urllib.parse import unquote
+
+from aiohttp import web
+from pydantic import AwareDatetime, BaseModel, Field
+
+from st_bridge import __version__
+from st_bridge.ledger import Entry
+from st_bridge.providers import effort_level
+from st_bridge.story import Listed, MissingTextError, StaleError
+from st_bridge.turn import Kind, Turn
+from st_bridge.web.relay import relay
+from st_bridge.web.requests import SERVICES, Key, read_body, tavern_user
+from st_bridge.web.tavern_labels import Label, labelled_blocks, unlabelled_blocks
+from st_bridge.web.tavern_request import TavernRequest, profile_for, tavern_call
+
+routes = web.RouteTableDef()
+Count = Annotated[int, Field(ge=0, le=100_000_000)]
+
+
+class Prepare(BaseModel):
+    chat: Key
+    name: Key = ""
+    card: Key = ""
+    base: Key = ""
+    keep: Count = 0
+    messages: list[Listed]
+
+
+class Generate(BaseModel):
+    request: TavernRequest
+    turn: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+    kind: Kind
+    chat: Key = ""
+    card: Key = ""
+    labels: list[Label | None] | None = None
+    thought_marks: tuple[str, str] = ("<think>", "</think>")
+    squash: bool = False
+
+
+class StockTurn(BaseModel):
+    """A turn that SillyTavern sent by itself, with the page's rough counts."""
+
+    turn: Key
+    kind: Kind
+    chat: Key
+    card: Key
+    time: Annotated[datetime, AwareDatetime]
+    source: Key
+    model: Key
+    prompt_tokens: Count
+    output_tokens: Count
+
+
+class StockTurns(BaseModel):
+    turns: list[StockTurn]
+
+
+@routes.get("/st/hello")
+async def hello(request: web.Request) -> web.Response:
+    return web.json_response({"version": __version__})
+
+
+@routes.post("/st/prepare")
+async def prepare(request: web.Request) -> web.Response:
+    """Reconcile the chat before its prompt is built. To the page this is also the sign that the sidecar is up."""
+    archive, user = request.app[SERVICES].archive, tavern_user(request)
+    body = await read_body(request, Prepare)
+    try:
+        chat = archive.update(
+            archive.chat(user, body.chat), body.messages, keep=body.keep, base=body.base, name=body.name, card=body.card
+        )
+    except StaleError:
+        return web.json_response({"stale": True})
+    except MissingTextError as error:
+        return web.json_response({"missing": error.indexes})
+    return web.json_response({"revision": chat.revision})
+
+
+@routes.post("/st/generate")
+async def generate(request: web.Request) -> web.StreamResponse:
+    services = request.app[SERVICES]
+    body = await read_body(request, Generate)
+    asked = body.request
+    key = unquote(request.headers.get("X-Bridge-Key", ""))
+    labels = body.labels if body.labels and len(body.labels) == len(asked.messages) else None
+    effort = effort_level(asked.reasoning_effort)
+    turn = Turn(
+        id=body.turn,
+        kind=body.kind,
+        user=tavern_user(request),
+        chat=body.chat,
+        card=body.card,
+        blocks=labelled_blocks(asked.messages, labels) if labels else unlabelled_blocks(asked.messages),
+        call=tavern_call(services, asked, key, body.thought_marks, squash=body.squash),
+        effort="high" if effort == "off" else effort,
+        labelled=labels is not None,
+    )
+    return await relay(request, turn)
+
+
+@routes.post("/st/stock-turns")
+async def stock_turns(request: web.Request) -> web.Response:
+    services, user = request.app[SERVICES], tavern_user(request)
+    currency = services.settings.get(user).currency
+    for turn in (await read_body(request, StockTurns)).turns:
+        profile = profile_for(services, turn.source, turn.model)
+        model = profile.canonical(turn.model)
+        entry = Entry(user, turn.chat, turn.card, turn.turn, turn.kind, profile.name, model, "", currency)
+        services.ledger.add_estimate(entry, turn.time, turn.prompt_tokens, turn.output_tokens)
+    return web.json_response({})
