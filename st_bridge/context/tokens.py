@@ -35,7 +35,7 @@ _GUESS = regex.compile(
     "|".join(
         [
             r"[ '’]?[A-Za-z]{1,10}",
-            r"[的了一不是在我你他她这那有个们么来到上说就也都还没可以]\p{Han}|\p{Han}[的了们么是来到上下里着子个]",
+            r"(?<=\p{Han})\p{Han}{2}",  # a little over for modern Chinese, and a fifth under for classical
             r"[\u3040-\u30ff]{1,2}",
             r"[0-9]{1,3}",
             r" ?\p{Cyrillic}{1,4}",

@@ -3,8 +3,9 @@
 It shares nothing with the provider client or the ledger, so that it can witness their mistakes.
 """
 
+from st_bridge.sandbox.cache import PrefixCache
 from st_bridge.sandbox.call import BillRow
 from st_bridge.sandbox.script import Fault, Script
 from st_bridge.sandbox.server import Sandbox
 
-__all__ = ["BillRow", "Fault", "Sandbox", "Script"]
+__all__ = ["BillRow", "Fault", "PrefixCache", "Sandbox", "Script"]

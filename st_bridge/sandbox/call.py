@@ -53,11 +53,10 @@ class Call:
         self._response = web.StreamResponse(headers={"Content-Type": content_type})
 
     async def run(self) -> web.StreamResponse:
-        # An error on the connection means that the client has gone, and so has its interest in the rest.
         try:
             await self._finish(await self._write_and_charge())
         except ConnectionError:
-            self.hang_up()
+            self.hang_up()  # the client has gone
         return self._response
 
     def hang_up(self) -> None:

@@ -33,7 +33,7 @@ Piece = str | Marker
 BEGIN, END, THINK, END_THINK, MARKUP = map(Marker, ["begin", "end", "think", "/think", "markup"])
 _BLANK_LINE = "\n\n"
 
-# Lengths of DeepSeek's fixed wording. Its last punctuation is kept as text, since that merges with line breaks after it.
+# Lengths of DeepSeek's fixed wording. Its last punctuation stays text, since that merges with line breaks after it.
 _EFFORT_HEADERS: dict[tuple[str, str], list[Piece]] = {
     (FLASH, "low"): [Marker("effort low", 24), ")\n\n"],
     (FLASH, "high"): [Marker("effort high", 24), ")\n\n"],
@@ -58,12 +58,13 @@ class _Turn:
 def render(chat: ChatRequest) -> list[Piece]:
     model = chat.served_model
     turns = _turns(chat)
-    turns = _hoisted(turns) if model == PRO else [turn for turn in turns if turn.role != "system" or turn.pieces]
+    turns = _hoisted(turns) if model == PRO else [turn for turn in turns if _is_rendered(turn)]
     turns = _merged(turns, model)
 
+    instructions = _instructions(chat)
+    header = _EFFORT_HEADERS.get((model, chat.effort), []) if chat.thinks and (turns or instructions) else []
     system = turns.pop(0).pieces if turns and turns[0].role == "system" else []
-    header = _EFFORT_HEADERS.get((model, chat.effort), []) if chat.thinks else []
-    head = [*header, *system, *_instructions(chat)]
+    head = [*header, *system, *instructions]
     pieces: list[Piece] = [BEGIN, Marker("system"), *head] if head and model == FLASH else [BEGIN, *head]
     for turn in turns:
         pieces += [Marker(turn.role), *turn.pieces]
@@ -92,11 +93,13 @@ def render_calls(calls: Sequence[ToolCall], model: str) -> list[Piece]:
 
 def _turns(chat: ChatRequest) -> list[_Turn]:
     images = sum(len(images_of(message.content)) for message in chat.messages)
-    turns = []
-    for message in _results_in_call_order(chat.messages):
+    turns: list[_Turn] = []
+    for message in _results_in_call_order(chat.messages) if chat.served_model == FLASH else chat.messages:
         pieces = _content(message.content, chat, images)
         if isinstance(message, AssistantMessage):
-            turns.append(_Turn("assistant", _assistant(message, pieces, chat)))
+            # Flash renders a prefill with nothing before it as if thinking were off.
+            alone = message.prefix and chat.served_model == FLASH and not any(map(_is_rendered, turns))
+            turns.append(_Turn("assistant", [END_THINK, *pieces] if alone else _assistant(message, pieces, chat)))
         elif isinstance(message, ToolMessage):
             turns.append(_Turn("user", ["<tool_result>", *pieces, "</tool_result>"]))
         else:
@@ -139,6 +142,10 @@ def _assistant(message: AssistantMessage, content: list[Piece], chat: ChatReques
     return [*opening, *content, *render_calls(message.tool_calls or [], chat.served_model), END]
 
 
+def _is_rendered(turn: _Turn) -> bool:
+    return turn.role != "system" or bool(turn.pieces)
+
+
 def _hoisted(turns: list[_Turn]) -> list[_Turn]:
     system = _joined([turn.pieces for turn in turns if turn.role == "system" and turn.pieces])
     return [_Turn("system", system), *(turn for turn in turns if turn.role != "system")]
@@ -150,7 +157,7 @@ def _merged(turns: list[_Turn], model: str) -> list[_Turn]:
         if role == "user":
             merged.append(_Turn(role, _joined([turn.pieces for turn in run if turn.pieces or model == FLASH])))
         elif role == "latest_reminder" and model == FLASH:
-            merged.append(list(run)[-1])
+            merged.append(next(run))  # Flash drops all but the first of a run
         else:
             merged += run
     return merged

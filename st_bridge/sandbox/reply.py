@@ -9,7 +9,7 @@ import regex
 
 from st_bridge.sandbox.encoder import Encoder
 from st_bridge.sandbox.prompt import render_calls
-from st_bridge.sandbox.request import CalledFunction, ChatRequest, ToolCall, text_of
+from st_bridge.sandbox.request import CalledFunction, ChatRequest, ToolCall
 from st_bridge.sandbox.script import Script
 
 Delta = dict[str, Any]
@@ -30,8 +30,9 @@ class Reply:
         deltas += [{"content": text} for text in _CHUNK.findall(self.content)]
         for index, call in enumerate(self.tool_calls):
             opening = {"id": call.id, "type": "function", "function": {"name": call.function.name, "arguments": ""}}
-            parts = [opening, *({"function": {"arguments": text}} for text in _CHUNK.findall(call.function.arguments))]
-            deltas += [{"tool_calls": [{"index": index, **part}]} for part in parts]
+            deltas.append({"tool_calls": [{"index": index, **opening}]})
+            for text in _CHUNK.findall(call.function.arguments):
+                deltas.append({"tool_calls": [{"index": index, "function": {"arguments": text}}]})
         return deltas
 
     def first(self, deltas: int, finish_reason: str) -> "Reply":
@@ -50,8 +51,7 @@ class Reply:
 
 def compose(script: Script, chat: ChatRequest, limit: int, encoder: Encoder) -> Reply:
     counter = encoder.counter
-    # A prefill with text has closed the reasoning already.
-    thought = script.reasoning if chat.thinks and not (chat.prefill and text_of(chat.prefill.content)) else ""
+    thought = script.reasoning if chat.starts_in_reasoning else ""
     reasoning = counter.clip(thought, limit)
     room = limit - counter.count(reasoning) if reasoning == thought else 0
     content = counter.clip(script.content, room)

@@ -1,6 +1,5 @@
 """The shape of a chat request. A body of another shape gets 422; `rules.py` has the 400s."""
 
-from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
@@ -156,7 +155,12 @@ class ChatRequest(Shape):
     def must_call_tool(self) -> bool:
         return bool(self.tools) and self.tool_choice not in (None, "none", "auto")
 
-    @cached_property
+    @property
+    def starts_in_reasoning(self) -> bool:
+        """A prefill with text has closed the reasoning already."""
+        return self.thinks and not (self.prefill and text_of(self.prefill.content))
+
+    @property
     def prefill(self) -> AssistantMessage | None:
         last = self.messages[-1]
         return last if isinstance(last, AssistantMessage) and last.prefix else None

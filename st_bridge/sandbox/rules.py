@@ -131,7 +131,7 @@ def _tool_results(chat: ChatRequest) -> Iterator[str]:
 
 
 def _combinations(chat: ChatRequest) -> Iterator[str]:
-    if chat.prefill and chat.offered_tools:
+    if chat.prefill and (chat.tools or any(message.role == "tool" for message in chat.messages)):
         yield "Function call should not be used with prefix"
     if chat.format == "json_object":
         if chat.prefill:

@@ -18,7 +18,7 @@ from st_bridge.sandbox.encoder import Encoder
 from st_bridge.sandbox.prompt import END, END_THINK, Piece, render, render_calls
 from st_bridge.sandbox.refusal import Refusal, error_page
 from st_bridge.sandbox.reply import Reply, compose
-from st_bridge.sandbox.request import CONTEXT_TOKENS, FLASH, MAX_OUTPUT_TOKENS, PRO, ChatRequest, parse, text_of
+from st_bridge.sandbox.request import CONTEXT_TOKENS, FLASH, MAX_OUTPUT_TOKENS, PRO, ChatRequest, parse
 from st_bridge.sandbox.script import Fault, Script
 from st_bridge.sandbox.writer import write
 
@@ -125,8 +125,7 @@ class Sandbox:
     def _charge(self, chat: ChatRequest, lookup: Lookup, written: Reply, aborted: bool) -> BillRow:
         encode = self._encoder.encode
         answer = [written.content, *render_calls(written.tool_calls, chat.served_model)]
-        in_reasoning = chat.thinks and not (chat.prefill and text_of(chat.prefill.content))
-        thought: list[Piece] = [written.reasoning, END_THINK] if in_reasoning else []
+        thought: list[Piece] = [written.reasoning, END_THINK] if chat.starts_in_reasoning else []
         self.cache.store(lookup, encode([] if aborted else [*thought, *answer, END]))
         reasoning_tokens = len(encode([written.reasoning]))
         row = BillRow(

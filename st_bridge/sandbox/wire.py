@@ -14,6 +14,7 @@ Usage = dict[str, Any]
 class Wire:
     def __init__(self, chat: ChatRequest, thinks: bool) -> None:
         self._thinks = thinks
+        self._first_field = "reasoning_content" if chat.starts_in_reasoning else "content"
         self._null_usage = bool(chat.stream_options and chat.stream_options.include_usage)
         self._envelope = {
             "id": str(uuid.uuid4()),
@@ -23,7 +24,7 @@ class Wire:
         }
 
     def opening(self) -> bytes:
-        return self.chunk({"role": "assistant", "reasoning_content" if self._thinks else "content": ""})
+        return self.chunk({"role": "assistant", self._first_field: ""})
 
     def chunk(self, delta: Delta, finish_reason: str | None = None, usage: Usage | None = None) -> bytes:
         if self._thinks and "tool_calls" not in delta:
@@ -40,7 +41,7 @@ class Wire:
 
     def whole(self, reply: Reply, usage: Usage | None) -> bytes:
         message: dict[str, Any] = {"role": "assistant", "content": reply.content}
-        if self._thinks:
+        if reply.reasoning or self._first_field == "reasoning_content":
             message["reasoning_content"] = reply.reasoning
         if reply.tool_calls:
             message["tool_calls"] = [{"index": i, **call.model_dump()} for i, call in enumerate(reply.tool_calls)]
