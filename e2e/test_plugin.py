@@ -1,0 +1,265 @@
+"""The server plugin in a real SillyTavern: the sidecar's life, the pipe, and who gets which key."""
+
+import http.client
+import json
+import socket
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote
+
+import pytest
+import requests
+
+from harness import Tavern
+from harness.client import PLUGIN, Client
+from harness.process import Process, wait_until
+from harness.seed import CUSTOM_KEY, DEEPSEEK_KEY
+from harness.tavern import free_port
+
+TOKEN = "token-of-the-outside-sidecar"
+
+
+class StandIn(BaseHTTPRequestHandler):
+    """An outside sidecar that records what reaches it and misbehaves as the path asks."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.seen.append(self)
+        self.close_connection = True
+        if self.path == "/st/vanish":
+            return
+        self.send_response(401 if self.path == "/st/wrong-key" else 200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        self.wfile.write(b"9\r\ndata: 1\n\n\r\n")
+        if self.path == "/st/endless":
+            self.rfile.read()
+            self.server.hung_up.set()
+        elif self.path != "/st/cut":
+            self.wfile.write(b"0\r\n\r\n")
+
+    do_POST = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def own_tavern(provider, st_version):
+    """Not the shared one, since these tests add a user and stop it."""
+    with Tavern(provider.url, st_version, config={"enableUserAccounts": True}) as tavern:
+        tavern.install()
+        yield tavern
+
+
+@pytest.fixture
+def tavern(own_tavern):
+    if not own_tavern.running:
+        own_tavern.start()
+    own_tavern.client().choose_sidecar("").raise_for_status()
+    return own_tavern
+
+
+@pytest.fixture
+def admin(tavern):
+    return tavern.client()
+
+
+@pytest.fixture
+def stand_in(admin):
+    with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
+        server.seen, server.hung_up = [], threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        admin.choose_sidecar(server.url, TOKEN).raise_for_status()
+        server.seen.clear()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def outside_url(own_tavern, tmp_path):
+    """A real sidecar that the plugin did not start."""
+    port = free_port()
+    env = own_tavern.env | {"ST_BRIDGE_TOKEN": TOKEN, "ST_BRIDGE_HOME": str(tmp_path)}
+    command = [sys.executable, "-m", "st_bridge", "serve", "--port", str(port)]
+    process = Process("The outside sidecar", command, tmp_path / "log", tmp_path, env)
+    try:
+        process.wait_for_output("is listening on", timeout=60)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.stop()
+
+
+def from_source(source, **fields):
+    return {"request": {"chat_completion_source": source, **fields}}
+
+
+def fate(response):
+    return response.status_code, response.headers.get("X-Bridge-Down")
+
+
+def listening(url):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", int(url.rpartition(":")[2]))) == 0
+
+
+def test_the_interface_is_served_and_never_cached(admin):
+    response = admin.get(f"{PLUGIN}/ui/index.js")
+
+    assert "javascript" in response.headers["Content-Type"]
+    assert response.headers["Cache-Control"] == "no-store"
+
+
+def test_a_killed_sidecar_is_restarted(tavern, admin):
+    tavern.wait_for_sidecar()
+    first = tavern.sidecar_pid()
+
+    tavern.kill_sidecar()
+
+    wait_until(lambda: tavern.sidecar_pid() != first, "a new sidecar")
+    assert admin.get(f"{PLUGIN}/api/hello").status_code == 200
+
+
+def test_a_sidecar_that_cannot_start_is_explained_and_takes_no_request(tavern, admin):
+    with tavern.sidecar_down():
+        wait_until(lambda: "kept down by the harness" in admin.status()["detail"], "the reason to show")
+        assert fate(admin.post(f"{PLUGIN}/api/hello", {})) == (503, "unsent")
+
+    assert admin.get(f"{PLUGIN}/api/hello").status_code == 200
+
+
+def test_an_outside_sidecar_replaces_ours_and_a_wrong_token_is_named(tavern, admin, outside_url):
+    tavern.wait_for_sidecar()
+    managed = tavern.sidecar_url()
+
+    wrong = admin.choose_sidecar(outside_url, "a-wrong-token").json()
+    assert wrong["state"] == "down"
+    assert "refused the token" in wrong["detail"]
+    assert fate(admin.get(f"{PLUGIN}/api/hello")) == (503, "unsent")
+    assert not listening(managed)
+
+    right = admin.choose_sidecar(f"{outside_url}/", TOKEN)
+    assert (right.json()["state"], right.json()["url"]) == ("ready", outside_url)
+    assert admin.get(f"{PLUGIN}/api/hello").status_code == 200
+    assert TOKEN not in right.text + tavern.log()
+
+
+def test_a_stored_token_goes_only_to_the_address_it_was_given_for(admin, stand_in):
+    admin.choose_sidecar(stand_in.url)
+    admin.choose_sidecar(f"{stand_in.url}/another")
+
+    tokens = {seen.path: seen.headers["Authorization"].strip() for seen in stand_in.seen}
+    assert tokens == {"/st/hello": f"Bearer {TOKEN}", "/another/st/hello": "Bearer"}
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1:9", "ftp://127.0.0.1:9", "http://me:secret@127.0.0.1:9", "http://", None])
+def test_a_malformed_address_is_refused(admin, url):
+    response = admin.choose_sidecar(url, TOKEN)
+
+    assert response.status_code == 400
+    assert "must look like" in response.json()["error"]["message"]
+    assert admin.status()["url"] == ""
+
+
+def test_the_pipe_adds_user_and_key_and_forwards_no_browser_header(admin, stand_in):
+    body = from_source("custom", text="灯塔")
+    admin.post(f"{PLUGIN}/api/turn?chat=a%2Fb", body, headers={"X-Bridge-User": "somebody-else"})
+
+    (seen,) = stand_in.seen
+    assert (seen.path, json.loads(seen.body)) == ("/st/turn?chat=a%2Fb", body)
+    assert (seen.headers["X-Bridge-User"], seen.headers["X-Bridge-Key"]) == ("default-user", CUSTOM_KEY)
+    assert not {"Cookie", "X-CSRF-Token", "User-Agent"} & set(seen.headers)
+
+
+def test_the_key_follows_the_source_and_the_secret_id(admin, stand_in):
+    spare = "sk-spare 钥匙"
+    added = admin.post("/api/secrets/write", {"key": "api_key_deepseek", "value": spare}).json()["id"]
+    first = admin.post("/api/secrets/read", {}).json()["api_key_deepseek"][0]["id"]
+    admin.post("/api/secrets/rotate", {"key": "api_key_deepseek", "id": first}).raise_for_status()
+
+    for body in (from_source("deepseek"), from_source("deepseek", secret_id=added), from_source("openai")):
+        admin.post(f"{PLUGIN}/api/turn", body)
+
+    assert [seen.headers["X-Bridge-Key"] for seen in stand_in.seen] == [DEEPSEEK_KEY, quote(spare), None]
+
+
+def test_a_second_user_is_no_admin_and_gets_no_key_of_the_first(tavern, admin, stand_in):
+    admin.post("/api/users/create", {"handle": "guest", "name": "Guest"}).raise_for_status()
+    guest = tavern.client("guest")
+
+    status = guest.status()
+    assert (status["user"], status["admin"], status["url"]) == ("guest", False, "")
+    assert guest.choose_sidecar("").status_code == 403
+    guest.post(f"{PLUGIN}/api/turn", from_source("deepseek"))
+    assert stand_in.seen[-1].headers["X-Bridge-User"] == "guest"
+    assert "X-Bridge-Key" not in stand_in.seen[-1].headers
+    assert Client(tavern.url).get(f"{PLUGIN}/status").status_code == 403
+
+
+@pytest.mark.parametrize("path", ["../v1/models", "%2e%2e/v1/models", "..%2Fv1/models", "a\\..\\..\\v1/models"])
+def test_no_path_leads_out_of_the_plugins_own_routes(tavern, admin, stand_in, path):
+    # Not through requests, which would tidy the path before sending it.
+    cookie = admin.get(f"{PLUGIN}/status").request.headers["Cookie"]
+    connection = http.client.HTTPConnection(tavern.url.removeprefix("http://"), timeout=60)
+    connection.request("GET", f"{PLUGIN}/api/{path}", headers={"Cookie": cookie})
+
+    assert connection.getresponse().status == 404
+    assert {seen.path for seen in stand_in.seen} == {"/st/hello"}
+    connection.close()
+
+
+def test_only_a_request_that_never_arrived_is_called_unsent(admin, stand_in):
+    assert fate(admin.post(f"{PLUGIN}/api/vanish", {})) == (502, "lost")
+    assert fate(admin.post(f"{PLUGIN}/api/wrong-key", {})) == (400, None)
+    assert len(stand_in.seen) == 2
+
+    stand_in.shutdown()
+    stand_in.server_close()
+    assert fate(admin.post(f"{PLUGIN}/api/turn", {})) == (503, "unsent")
+
+
+def test_a_stream_arrives_as_it_is_written_and_hanging_up_reaches_the_sidecar(admin, stand_in):
+    with admin.post(f"{PLUGIN}/api/endless", {}, stream=True) as response:
+        chunks = response.iter_content(None)
+        assert next(chunks) == b"data: 1\n\n"
+        assert response.headers["Content-Type"] == "text/event-stream"
+        assert not stand_in.hung_up.is_set()
+
+    assert stand_in.hung_up.wait(30)
+
+
+def test_a_stream_that_the_sidecar_cuts_ends_as_an_error(admin, stand_in):
+    with pytest.raises(requests.exceptions.ChunkedEncodingError):
+        admin.post(f"{PLUGIN}/api/cut", {})
+
+    assert admin.status()["state"] == "ready"
+
+
+@pytest.mark.parametrize("end", [Tavern.stop, Tavern.kill])
+def test_the_sidecar_ends_with_sillytavern(tavern, end):
+    tavern.wait_for_sidecar()
+    sidecar = tavern.sidecar_url()
+    assert listening(sidecar)
+
+    end(tavern)
+
+    wait_until(lambda: not listening(sidecar), "the sidecar to end")
+
+
+def test_the_environment_names_the_sidecar_and_locks_the_choice(own_tavern, outside_url, monkeypatch):
+    own_tavern.stop()
+    monkeypatch.setattr(own_tavern, "env", own_tavern.env | {"ST_BRIDGE_URL": outside_url, "ST_BRIDGE_TOKEN": TOKEN})
+    own_tavern.start()
+    admin = own_tavern.client()
+
+    status, attempt = admin.status(), admin.choose_sidecar("")
+    own_tavern.stop()
+
+    assert (status["state"], status["url"], status["urlLocked"]) == ("ready", outside_url, True)
+    assert attempt.status_code == 409
+    assert "The sidecar is starting" not in own_tavern.log()
