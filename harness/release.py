@@ -10,6 +10,8 @@ from pathlib import Path
 from harness.process import WORK, HarnessError
 
 CURRENT = "1.19.0"
+# SillyTavern refuses to load these from outside its own folder, and crashes at the first thumbnail.
+IMAGE_CODECS = ("@jimp", "@jsquash")
 
 
 def find_program(name: str) -> str:
@@ -32,12 +34,9 @@ class Release:
             self._fetch()
         top = str(self._package)
         shutil.copytree(top, root, ignore=lambda folder, _: ["node_modules", "config.yaml"] if folder == top else [])
-        dependencies = self._package / "node_modules"
-        try:
-            (root / "node_modules").symlink_to(dependencies, target_is_directory=True)
-        except OSError:
-            # Windows allows symbolic links only to privileged users, but hard links to all.
-            shutil.copytree(dependencies, root / "node_modules", copy_function=os.link)
+        (root / "node_modules").mkdir()
+        for dependency in (self._package / "node_modules").glob("[!.]*"):
+            _share(dependency, root / "node_modules" / dependency.name)
 
     def lend_webpack_cache(self, root: Path) -> None:
         """Saves most of the time that SillyTavern spends compiling its libraries at a first start."""
@@ -70,6 +69,16 @@ class Release:
             _publish(staged, self._cache)
         if not self._package.exists():
             raise HarnessError(f"{self._cache} is incomplete: delete it and try again.")
+
+
+def _share(dependency: Path, target: Path) -> None:
+    """A symbolic link where possible: webpack's cache goes by real paths, so only then does it fit every run."""
+    if dependency.name not in IMAGE_CODECS:
+        # Windows allows symbolic links only to privileged users, but hard links to all.
+        with suppress(OSError):
+            target.symlink_to(dependency, target_is_directory=True)
+            return
+    shutil.copytree(dependency, target, copy_function=os.link)
 
 
 def _publish(staged: Path, target: Path) -> None:
