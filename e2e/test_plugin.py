@@ -14,7 +14,7 @@ import requests
 from harness import Tavern
 from harness.client import PLUGIN, Client
 from harness.process import Process, wait_until
-from harness.seed import CUSTOM_KEY, DEEPSEEK_KEY
+from harness.seed import CUSTOM_KEY, DEEPSEEK_KEY, MODEL
 from harness.tavern import free_port
 
 TOKEN = "token-of-the-outside-sidecar"
@@ -115,6 +115,7 @@ def test_the_interface_is_served_and_never_cached(admin):
     assert response.headers["Cache-Control"] == "no-store"
 
 
+@pytest.mark.main_path
 def test_a_killed_sidecar_is_restarted(tavern, admin):
     tavern.wait_for_sidecar()
     first = tavern.sidecar_pid()
@@ -131,6 +132,26 @@ def test_a_sidecar_that_cannot_start_is_explained_and_takes_no_request(tavern, a
         assert fate(admin.post(f"{PLUGIN}/api/hello", {})) == (503, "unsent")
 
     assert admin.get(f"{PLUGIN}/api/hello").status_code == 200
+
+
+@pytest.mark.main_path
+@pytest.mark.parametrize(("source", "key"), [("deepseek", DEEPSEEK_KEY), ("custom", CUSTOM_KEY)])
+def test_the_stored_key_reaches_the_provider_but_no_browser_log_or_file(tavern, admin, provider, source, key):
+    tavern.wait_for_sidecar()
+    messages = [{"role": "user", "content": "Is anyone there?"}]
+    turn = from_source(source, model=MODEL, messages=messages, stream=True, custom_url=provider.url) | {"kind": "send"}
+    provider.reset()
+
+    answered = admin.post(f"{PLUGIN}/api/generate", turn | {"turn": f"{source}-1"})
+    provider.fail(kind="status", status=401)
+    refused = admin.post(f"{PLUGIN}/api/generate", turn | {"turn": f"{source}-2"})
+    bill = provider.bill()
+    provider.reset()
+
+    assert (fate(answered), fate(refused)) == ((200, None), (400, None))
+    assert [row["key"] for row in bill] == [key]
+    assert key not in f"{answered.headers}{answered.text}{refused.headers}{refused.text}{tavern.log()}"
+    assert not any(key.encode() in path.read_bytes() for path in tavern.bridge_home.rglob("*") if path.is_file())
 
 
 def test_an_outside_sidecar_replaces_ours_and_a_wrong_token_is_named(tavern, admin, outside_url):
