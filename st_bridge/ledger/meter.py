@@ -57,7 +57,7 @@ class Meter:
         request = build_request(call, prompt_tokens)
         beta = request.prefilled
 
-        def worth_retrying(error: Exception) -> bool:
+        def worth_retrying(error: BaseException) -> bool:
             nonlocal beta
             if isinstance(error, NotRunError) and beta and error.http_status == 404:
                 beta = False  # a proxy that serves prefix completion at its plain address

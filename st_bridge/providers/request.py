@@ -122,12 +122,12 @@ def _without_empty_required(tool: Any) -> Any:
 
 
 def _mark_prefill(body: dict[str, Any], messages: list[Message], call: Call) -> bool:
-    """A closing assistant message is the start of the reply, unless tools are in play: DeepSeek refuses that."""
+    """A closing assistant message is the start of the reply, except beside tools or JSON mode, which refuse it."""
     for message in messages:
         message.pop("prefix", None)
-    last = messages[-1] if messages else {"role": ""}
+    last: Message = messages[-1] if messages else {"role": ""}
     uses_tools = "tools" in body or any(message["role"] == "tool" for message in messages)
-    if last["role"] != "assistant" or uses_tools:
+    if last["role"] != "assistant" or uses_tools or body.get("response_format") == {"type": "json_object"}:
         return False
     last["prefix"] = True
     opening, closing = (mark.strip() for mark in call.shaping.thought_marks)

@@ -2,7 +2,8 @@
 
 from typing import Any, Literal
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from st_bridge.errors import BridgeError
 from st_bridge.providers import DEEPSEEK, PLAIN, Call, Endpoint, Profile, Shaping, Thinking, effort_level
@@ -26,7 +27,7 @@ class TavernRequest(ChatRequest):
     custom_prompt_post_processing: str | None = None
     char_name: str = ""
     user_name: str = ""
-    group_names: list[str] = []
+    group_names: tuple[str, ...] = ()
     logprobs: int | None = None
     json_schema: dict[str, Any] | None = None
 
@@ -47,7 +48,7 @@ def tavern_call(services: Services, body: TavernRequest, key: str, marks: tuple[
         reply_limit=body.max_tokens or body.max_completion_tokens,
         stream=bool(body.stream),
         options=_options(body),
-        shaping=Shaping(mode, squash, body.char_name, body.user_name, tuple(body.group_names), marks),
+        shaping=Shaping(mode, squash, body.char_name, body.user_name, body.group_names, marks),
     )
 
 

@@ -1,0 +1,119 @@
+// SillyTavern's public surface, as far as ST Bridge uses it. Its internals are in internals.js.
+
+/**
+ * @typedef {object} ChatMessage
+ * @property {string} mes
+ * @property {string} name
+ * @property {boolean} [is_user]
+ * @property {boolean} [is_system]
+ * @property {string | number} [send_date]
+ * @property {string} [original_avatar]
+ * @property {Record<string | symbol, any>} [extra]
+ * @property {number} [swipe_id]
+ * @property {string[]} [swipes]
+ * @property {{extra?: Record<string, any>}[]} [swipe_info]
+ * @property {string} [st_bridge_id]
+ */
+
+const page = /** @type {any} */ (globalThis);
+const SERVED_SOURCES = ['deepseek', 'custom'];
+
+/** SillyTavern's state at this moment. It is a snapshot, so never keep it. @returns {any} */
+export const context = () => page.SillyTavern.getContext();
+
+/** @returns {ChatMessage[]} */
+export const chatMessages = () => context().chat;
+
+/** @param {string} source */
+export const isServedSource = source => SERVED_SOURCES.includes(source);
+
+/** Whether turns on the current connection go through the bridge. */
+export function isServed() {
+    const { mainApi, chatCompletionSettings } = context();
+    return mainApi === 'openai' && isServedSource(chatCompletionSettings.chat_completion_source);
+}
+
+/**
+ * Listens to those of the events that this version of SillyTavern has.
+ * @param {string[]} names
+ * @param {(...values: any[]) => unknown} listener
+ */
+export function on(names, listener) {
+    const { eventSource, eventTypes } = context();
+    for (const name of names) {
+        if (eventTypes[name]) eventSource.on(eventTypes[name], listener);
+    }
+}
+
+/** The card that is speaking, by its file name. In a group there is one only while it writes. @returns {string} */
+export function speakingCard() {
+    const { characters, characterId } = context();
+    return characters[characterId]?.avatar ?? '';
+}
+
+/** The cards of the open chat. @returns {string[]} */
+export function cardsInChat() {
+    const { groups, groupId } = context();
+    const members = groups.find((/** @type {any} */ group) => group.id === groupId)?.members;
+    return members ?? [speakingCard()].filter(Boolean);
+}
+
+/** @param {string} card @returns {string} */
+export const cardName = card => context().characters.find((/** @type {any} */ each) => each.avatar === card)?.name ?? card;
+
+/** The card that the editor shows, which in a group need not be the speaker. */
+export const editedCard = () => /** @type {HTMLInputElement | null} */ (document.querySelector('#avatar_url_pole'))?.value ?? '';
+
+/** What the page must remember even while the sidecar is down. Call `saveMemo` after a change. @returns {Record<string, any>} */
+export const memo = () => context().extensionSettings.st_bridge ??= {};
+
+export const saveMemo = () => context().saveSettingsDebounced();
+
+/**
+ * @param {'info' | 'success' | 'warning' | 'error'} level
+ * @param {string} text
+ * @returns {HTMLElement | undefined}
+ */
+export function toast(level, text) {
+    const options = { escapeHtml: true, preventDuplicates: true, closeButton: true, timeOut: 4000 + 60 * text.length };
+    return page.toastr[level](text, 'ST Bridge', options)?.[0];
+}
+
+/**
+ * @param {HTMLElement} content
+ * @returns {Promise<unknown>}
+ */
+export function showDialog(content) {
+    const { callGenericPopup, POPUP_TYPE } = context();
+    return callGenericPopup(content, POPUP_TYPE.TEXT, '', { wide: true, large: true, allowVerticalScrolling: true });
+}
+
+const MARKDOWN_TAGS = ['p', 'br', 'em', 'strong', 'del', 'code', 'pre', 'ul', 'ol', 'li', 'blockquote', 'hr', 'h1', 'h2', 'h3', 'h4'];
+/** @type {any} */
+let converter;
+
+/**
+ * Formatting only: HTML in the text stays text, and nothing in the result can load, link or run.
+ * @param {string} text
+ * @returns {DocumentFragment}
+ */
+export function markdown(text) {
+    const { showdown, DOMPurify } = page.SillyTavern.libs ?? page;
+    converter ??= new showdown.Converter({ simpleLineBreaks: true, strikethrough: true, literalMidWordUnderscores: true });
+    // A stand-in for "<" passes through code spans too, where an entity would be escaped a second time.
+    const html = converter.makeHtml(text.replaceAll('<', '\uE000')).replaceAll('\uE000', '&lt;');
+    return DOMPurify.sanitize(html, { ALLOWED_TAGS: MARKDOWN_TAGS, ALLOWED_ATTR: [], RETURN_DOM_FRAGMENT: true });
+}
+
+/**
+ * @param {{name: string, help: string, choices?: string[], run: (value: string) => Promise<string>}} command
+ */
+export function addCommand({ name, help, choices, run }) {
+    const { SlashCommandParser, SlashCommand, SlashCommandArgument } = context();
+    SlashCommandParser.addCommandObject(SlashCommand.fromProps({
+        name,
+        helpString: help,
+        unnamedArgumentList: choices ? [SlashCommandArgument.fromProps({ description: choices.join(' | '), enumList: choices })] : [],
+        callback: (/** @type {unknown} */ _named, /** @type {unknown} */ value) => run(String(value ?? '').trim()),
+    }));
+}

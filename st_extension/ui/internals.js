@@ -1,0 +1,143 @@
+// The one module that reaches into SillyTavern's prompt builder. Its events carry a prompt with no labels, cut to
+// size by a slow tokenizer, so a few of its methods are wrapped. They are no API: each is checked before it is used,
+// and each wrapper leaves a prompt alone unless the bridge has asked for it.
+
+import { context } from './host.js';
+
+/**
+ * @typedef {object} Building What the bridge wants of the prompt that is being built.
+ * @property {boolean} labelled Whether to label it.
+ * @property {boolean} [lifted] Whether the sidecar decides what fits, in place of SillyTavern.
+ * @property {number} [cap] A prompt size to keep under, besides SillyTavern's own.
+ * @property {boolean} [built] Set here once the prompt exists.
+ *
+ * @typedef {object} Origin Where one message of a prompt came from.
+ * @property {string} identifier
+ * @property {string} [title] The name of the preset's entry.
+ * @property {number} [fromEnd] For a message of the chat, its distance from the newest one.
+ * @property {boolean} [continued]
+ *
+ * @typedef {{building: Building, messages: any[], origins: Origin[]}} Built
+ */
+
+/** @type {(path: string) => Promise<any>} */
+const load = path => import(path);
+const [openai, worldInfo, utils] = await Promise.all(['openai', 'world-info', 'utils'].map(name => load(`/scripts/${name}.js`)));
+
+const UNLIMITED = 1e9;
+/** @type {WeakMap<object, {building: Building, history: any[]}>} */
+const completions = new WeakMap();
+/** @type {WeakSet<object>} */
+const chatMessages = new WeakSet();
+/** @type {WeakMap<object, Built>} */
+const builtFrom = new WeakMap();
+
+/** @param {string} text @returns {string} */
+export const hashText = text => `${utils.getStringHash(text).toString(36)}.${text.length.toString(36)}`;
+
+/** Every entry of the lorebooks in use, with its macros unexpanded. @returns {Promise<any[]>} */
+export const loreEntries = async () => await worldInfo.getSortedEntries?.() ?? [];
+
+/** @param {object} message One of a request's messages. */
+export const builtPromptOf = message => builtFrom.get(message);
+
+/**
+ * @param {() => Building | undefined} current The turn whose prompt is being built, if any.
+ * @param {() => boolean} takesAnySize Whether a prompt over SillyTavern's limit would be served, for its dry runs.
+ * @param {(message: unknown) => number} estimate
+ * @returns {string[]} What this version of SillyTavern lacks. If anything, nothing was wrapped.
+ */
+export function wrapPromptBuilder(current, takesAnySize, estimate) {
+    const completion = openai.ChatCompletion?.prototype;
+    /** @type {[any, string, (original: Function, self: any, values: any[]) => unknown][]} */
+    const wrappers = [
+        [completion, 'setTokenBudget', (original, self, [contextSize, reply]) => {
+            const building = current();
+            if (building) completions.set(self, { building, history: [] });
+            return original(building?.lifted ? UNLIMITED : Math.min(contextSize, (building?.cap ?? Infinity) + reply), reply);
+        }],
+        // Only the fixed parts are checked here, and the history still stops at the limit.
+        [completion, 'checkTokenBudget', (original, self, values) => {
+            const building = completions.get(self)?.building;
+            return (building ? building.cap : takesAnySize()) ? undefined : original(...values);
+        }],
+        // SillyTavern asks its server for each message's count, one after another: 41 s for 2,000 of them.
+        [openai.TokenHandler?.prototype, 'countAsync', (original, _self, values) =>
+            current()?.lifted ? Promise.resolve(estimate(values[0])) : original(...values)],
+        [completion, 'squashSystemMessages', (original, self) => completions.get(self)?.building.labelled ? undefined : original()],
+        // Inside the history, messages of the chat have a name and injections have none.
+        [openai.Message, 'fromPromptAsync', async (original, _self, [prompt]) => {
+            const message = await original(prompt);
+            if (prompt?.name && String(prompt.identifier).startsWith('chatHistory-')) chatMessages.add(message);
+            return message;
+        }],
+        // Called newest first for every message of the history, even for an empty one that is then left out.
+        [completion, 'insertAtStart', (original, self, [message, collection]) => {
+            const isChat = chatMessages.has(message) || String(message?.identifier).startsWith('toolCall-');
+            if (isChat) completions.get(self)?.history.push(message);
+            return original(message, collection);
+        }],
+        [completion, 'getChat', (original, self) => label(self, original())],
+    ];
+    const missing = wrappers.filter(([owner, name]) => typeof owner?.[name] !== 'function').map(([, name]) => name);
+    if (missing.length) return missing;
+    for (const [owner, name, wrapper] of wrappers) {
+        const original = owner[name];
+        owner[name] = function (/** @type {any[]} */ ...values) {
+            return wrapper(original.bind(this), this, values);
+        };
+    }
+    return [];
+}
+
+/**
+ * @param {any} completion
+ * @param {any[]} messages What `getChat` returned: the tree's leaves that hold anything, in order.
+ */
+function label(completion, messages) {
+    const watched = completions.get(completion);
+    if (!watched?.building.labelled) return messages;
+    watched.building.built = true;
+    try {
+        const origins = originsOf(completion.messages, watched.history);
+        const built = { building: watched.building, messages: [...messages], origins };
+        if (origins.length === messages.length) messages.forEach(message => builtFrom.set(message, built));
+    } catch (error) {
+        console.error('[ST Bridge] The prompt could not be labelled.', error);
+    }
+    return messages;
+}
+
+/**
+ * @param {any} tree
+ * @param {any[]} history
+ * @returns {Origin[]}
+ */
+function originsOf(tree, history) {
+    const leaves = [...leavesOf(tree)];
+    // A message that is being continued is taken out of the history and put at the very end.
+    const continued = leaves.find(([leaf, parent]) =>
+        [leaf.identifier, parent].includes('continuePrefill') || (parent === 'continueNudge' && leaf.identifier !== parent))?.[0];
+    const distances = new Map(history.map((message, index) => [message, index + (continued ? 1 : 0)]));
+    const titles = new Map(context().chatCompletionSettings.prompts.map((/** @type {any} */ each) => [each.identifier, each.name]));
+    /** @type {Origin[]} */
+    const origins = [];
+    for (const [leaf] of leaves.filter(([each]) => each.content || each.tool_calls)) {
+        const identifier = String(leaf.identifier ?? '');
+        if (leaf === continued) origins.push({ identifier, fromEnd: 0, continued: true });
+        else if (leaf.role === 'tool') origins.push({ ...origins.at(-1), identifier }); // the result of the call before it
+        else origins.push({ identifier, title: titles.get(identifier), fromEnd: distances.get(leaf) });
+    }
+    return origins;
+}
+
+/**
+ * @param {any} node
+ * @returns {Generator<[any, string]>} Each message, and the identifier of the collection that holds it.
+ */
+function* leavesOf(node) {
+    for (const child of node.collection) {
+        if (child?.collection) yield* leavesOf(child);
+        else if (child) yield [child, node.identifier];
+    }
+}

@@ -1,0 +1,68 @@
+// A card's route: the toggles in the drawer and the card editor, and /bridge-route.
+
+import { messageOf } from './api.js';
+import { el } from './dom.js';
+import { addCommand, cardName, cardsInChat, editedCard, on, toast } from './host.js';
+import { changeSettings, readSettings, settingChanges } from './settings.js';
+import { t } from './words.js';
+
+const ROUTES = ['deep', 'fast', 'off'];
+
+export function offerRoutes() {
+    const row = el('div', { class: 'stb-editor-route' }, el('span', {}, t('route.label')), routeToggle(() => [editedCard()].filter(Boolean)));
+    document.querySelector('#spoiler_free_desc')?.before(row);
+    addCommand({ name: 'bridge-route', help: t('route.command'), choices: ROUTES, run: runCommand });
+}
+
+/** @param {() => string[]} cards The cards that it stands for at the moment. */
+export function routeToggle(cards) {
+    const buttons = ROUTES.map(route => el('button', {
+        'type': 'button', 'class': 'menu_button', 'data-route': route, 'title': t(`route.${route}.help`), 'aria-pressed': 'false',
+        'click': () => setRoute(cards(), route).catch(error => toast('error', messageOf(error))),
+    }, t(`route.${route}`)));
+    let asked = 0;
+
+    async function refresh() {
+        const mine = ++asked;
+        const routes = await routesOf(cards()).catch(() => /** @type {string[]} */ ([]));
+        if (mine !== asked) return;
+        for (const each of buttons) {
+            each.disabled = cards().length === 0;
+            each.setAttribute('aria-pressed', String(routes.length === 1 && routes[0] === each.dataset.route));
+        }
+    }
+
+    const toggle = el('div', { 'class': 'stb-toggle', 'data-bridge': 'route', 'role': 'group', 'aria-label': t('route.label') }, ...buttons);
+    settingChanges.addEventListener('change', refresh);
+    // The editor fills in its card just after it says that it has opened.
+    on(['CHAT_CHANGED', 'CHARACTER_EDITOR_OPENED', 'GROUP_UPDATED'], () => void setTimeout(refresh));
+    new IntersectionObserver(([entry]) => entry.isIntersecting && refresh()).observe(toggle);
+    refresh();
+    return toggle;
+}
+
+/** @param {string[]} cards @returns {Promise<string[]>} Each route that any of them has. */
+async function routesOf(cards) {
+    const views = await Promise.all(cards.map(card => readSettings({ card })));
+    return [...new Set(views.map(view => view.values.card.route))];
+}
+
+/** @param {string[]} cards @param {string} route */
+const setRoute = (cards, route) => changeSettings('card', cards.map(card => ({ card })), { route });
+
+/** @param {string} value */
+async function runCommand(value) {
+    const route = value.toLowerCase();
+    const cards = cardsInChat();
+    try {
+        if (!cards.length) throw new Error(t('route.noCard'));
+        if (route && !ROUTES.includes(route)) throw new Error(t('route.unknown', { route: value, routes: ROUTES.join(', ') }));
+        if (route) await setRoute(cards, route);
+        const now = (await routesOf(cards)).join(', ');
+        toast('success', t('route.now', { names: cards.map(cardName).join(', '), route: now }));
+        return now;
+    } catch (error) {
+        toast('error', messageOf(error));
+        return '';
+    }
+}

@@ -1,0 +1,88 @@
+// What happens while the sidecar is down: the turn goes out through SillyTavern, and enters the ledger later.
+
+import { ask } from './api.js';
+import { context, memo, saveMemo, toast } from './host.js';
+import { textsOf, watch } from './stream.js';
+import { t } from './words.js';
+
+/** @typedef {import('./turn.js').Turn} Turn */
+
+const MOST_WAITING = 2000;
+
+/** DeepSeek's rule of thumb. @param {any} message A message or its text. @returns {number} */
+export function estimateTokens(message) {
+    if (Array.isArray(message)) return message.reduce((/** @type {number} */ sum, each) => sum + estimateTokens(each), 0);
+    if (typeof message !== 'string') return message ? estimateTokens(message.content ?? message.text) + 2 : 0;
+    const wide = message.length - message.replace(/[\u2e80-\uffff]+/g, '').length;
+    return Math.ceil(wide * 0.6 + (message.length - wide) * 0.3);
+}
+
+/** The budget that the sidecar last kept this card to. @param {string} card @returns {number | undefined} */
+export const lastBudget = card => memo().budgets?.[card];
+
+/** @param {string} card @param {number} budget */
+export function rememberBudget(card, budget) {
+    if (lastBudget(card) === budget) return;
+    memo().budgets = { ...memo().budgets, [card]: budget };
+    saveMemo();
+}
+
+/**
+ * Only for a turn that the sidecar never accepted, or the player would pay twice.
+ * @param {Turn} turn
+ * @param {any} body
+ * @param {(body: unknown) => Promise<Response>} send
+ */
+export async function sendStock(turn, body, send) {
+    toast('warning', t('notice.stock', { reason: turn.down ?? '' }));
+    const messages = turn.lifted ? cutToSize(turn, body.messages) : body.messages;
+    const time = new Date().toISOString();
+    const response = await send({ ...body, messages });
+    if (!response.ok) return response;
+    let output = '';
+    let failed = false;
+    return watch(response, Boolean(body.stream), {
+        data(event) {
+            const { reasoning, content } = textsOf(event);
+            output += reasoning + content;
+            failed ||= Boolean(event.error);
+        },
+        end() {
+            if (failed && !output) return;
+            const { id, kind, chat, card } = turn;
+            const counts = { prompt_tokens: estimateTokens(messages), output_tokens: estimateTokens(output) };
+            const record = { turn: id, kind, chat, card, time, source: body.chat_completion_source, model: body.model, ...counts };
+            memo().stockTurns = [...memo().stockTurns ?? [], record].slice(-MOST_WAITING);
+            saveMemo();
+        },
+    });
+}
+
+/** Hands the waiting turns to the ledger. If that fails, they wait on. */
+export async function reportStockTurns() {
+    /** @type {unknown[]} */
+    const turns = memo().stockTurns ?? [];
+    if (!turns.length || !await ask('stock-turns', { turns }).catch(() => false)) return;
+    memo().stockTurns = memo().stockTurns.filter((/** @type {unknown} */ each) => !turns.includes(each));
+    saveMemo();
+}
+
+/**
+ * The prompt was built with SillyTavern's limit lifted, so drop the oldest messages as it would have.
+ * @param {Turn} turn
+ * @param {any[]} messages
+ */
+function cutToSize(turn, messages) {
+    const { openai_max_context: contextSize, openai_max_tokens: reply } = context().chatCompletionSettings;
+    let over = estimateTokens(messages) - Math.min(contextSize - reply, lastBudget(turn.card) ?? Infinity);
+    const newest = turn.labels?.findLast(label => label?.message && !label.continued)?.message;
+    const dropped = new Set();
+    return messages.filter((message, at) => {
+        const label = turn.labels?.[at];
+        if (!label?.message || label.continued || label.message === newest) return true;
+        // A tool's result shares the id of its call, and goes with it.
+        if (over > 0) dropped.add(label.message);
+        if (dropped.has(label.message)) over -= estimateTokens(message);
+        return !dropped.has(label.message);
+    });
+}

@@ -1,0 +1,50 @@
+// Sends marked requests to the sidecar in place of SillyTavern's own server. Every other request is left alone.
+
+import { request } from './api.js';
+import { context } from './host.js';
+import { followReply } from './reply.js';
+import { sendStock } from './stock.js';
+import { watch } from './stream.js';
+import { takeTurn } from './turn.js';
+
+const GENERATE = '/api/backends/chat-completions/generate';
+
+export function rerouteTurns() {
+    const original = globalThis.fetch;
+    globalThis.fetch = (input, init) => {
+        const marked = input === GENERATE && typeof init?.body === 'string' && init.body.includes('"st_bridge_turn"');
+        if (!marked) return original(input, init);
+        const { st_bridge_turn: id, ...body } = JSON.parse(String(init.body));
+        const turn = takeTurn(id);
+        const stock = (/** @type {unknown} */ stockBody) => original(input, { ...init, body: JSON.stringify(stockBody) });
+        return turn ? send(turn, body, stock, init.signal) : stock(body);
+    };
+}
+
+/**
+ * @param {import('./turn.js').Turn} turn
+ * @param {any} body
+ * @param {(body: unknown) => Promise<Response>} stock
+ * @param {AbortSignal | null | undefined} signal
+ */
+async function send(turn, body, stock, signal) {
+    if (turn.down) return sendStock(turn, body, stock);
+    const { powerUserSettings, chatCompletionSettings, substituteParams } = context();
+    const { prefix = '<think>', suffix = '</think>' } = powerUserSettings?.reasoning ?? {};
+    const response = await request('/api/generate', {
+        request: body,
+        turn: turn.id,
+        kind: turn.kind,
+        chat: turn.chat,
+        card: turn.card,
+        labels: turn.labels,
+        thought_marks: [substituteParams(prefix), substituteParams(suffix)],
+        squash: turn.labelled && chatCompletionSettings.squash_system_messages,
+        ...turn.facts,
+    }, signal);
+    if (response.headers.get('X-Bridge-Down') === 'unsent') {
+        turn.down = (await response.json()).error.message;
+        return sendStock(turn, body, stock);
+    }
+    return response.ok ? watch(response, Boolean(body.stream), followReply(turn)) : response;
+}
