@@ -98,7 +98,7 @@ def test_a_clone_builds_its_environment_plays_and_follows_a_pull(browser, provid
         project.write_bytes(impossible)
         tavern.start(wait_for_sidecar=False)
         tavern.wait_for_sidecar("down", timeout=600)
-        assert re.search(r"could not be installed \(.*click", tavern.client().status()["detail"])
+        assert re.search(r"could not be installed \(.*conflict", tavern.client().status()["detail"])
 
 
 def test_a_clone_on_a_machine_without_python_says_so(provider, st_version, tmp_path):
