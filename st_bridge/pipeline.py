@@ -4,12 +4,19 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from st_bridge.context.sizes import prompt_tokens
+from st_bridge import follow_up
+from st_bridge.context.advice import advise, untold
+from st_bridge.context.lanes import Lanes
+from st_bridge.context.layout import Layout, View
+from st_bridge.context.planner import Given, plan_prompt
+from st_bridge.context.report import LastPrompt
 from st_bridge.errors import BridgeError
 from st_bridge.ledger.meter import Account
+from st_bridge.memory import StoryPast
 from st_bridge.providers import Chunk, Reply, fault_in
 from st_bridge.routing import Route, choose_route
 from st_bridge.services import Services
+from st_bridge.side_calls import cheap_call
 from st_bridge.thoughts import extract, without_past_reasoning
 from st_bridge.turn import Notice, Turn
 
@@ -20,6 +27,7 @@ class Opening:
 
     route: Route
     notices: list[Notice]
+    budget: int | None
 
 
 @dataclass(frozen=True)
@@ -34,20 +42,52 @@ Event = Opening | Chunk | Thought
 
 async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
     """Yield the turn as it happens. A `BridgeError` may come at any point; what was yielded before it stands."""
-    settings = services.settings.get(turn.user, turn.card, turn.chat)
-    account = Account(turn.user, turn.chat, turn.card, turn.id, settings.currency)
+    user, chat, counter = turn.user, turn.chat, services.counter
+    settings = services.settings.get(user, turn.card, chat).model_copy(update=turn.overrides)
+    account = Account(user, chat, turn.card, turn.id, settings.currency)
 
+    # The story, as the door has just reconciled it.
+    story = services.archive.chat(user, chat).story
+    past = StoryPast(story, services.summaries, settings, counter)
+    turn = replace(turn, blocks=without_past_reasoning(turn.blocks, turn.call.shaping.thought_marks))
+
+    # Plan the prompt.
+    before = services.states.load(user, chat, Layout)
+    view = before.views.get(turn.card, View())
+    edited = view.version != turn.sources.version
+    plan = plan_prompt(Given(turn, story, before, settings, past, counter))
+
+    # Route it.
     route = choose_route(turn, settings)
+    call = replace(turn.call, model=route.model, thinking=route.thinking, messages=plan.messages)
+    call = replace(call, messages=await services.images.prepare(call, cheap_call(turn, settings), account))
 
-    messages = [block.message for block in without_past_reasoning(turn.blocks, turn.call.shaping.thought_marks)]
-    call = replace(turn.call, model=route.model, thinking=route.thinking, messages=messages)
-    yield Opening(route, [])
+    # Say what was done to it. A page shows each notice once; a gateway client gets them with every reply.
+    job = follow_up.scene_job(turn, past, plan, account)
+    rate = follow_up.rate_for(services, call, settings.currency)
+    notices = plan.reasons.notices + advise(plan, settings, rate, counter, new_head=edited or not view.turns)
+    notices += follow_up.catch_up_notices(services, job, plan)
+    fresh, layout = untold(notices, plan.layout)
+    predicted = services.states.load(user, chat, Lanes).warm_tokens(turn.card, call, plan.pieces, services.ledger.now())
+    yield Opening(route, notices if turn.kind == "gateway" else [] if turn.is_aside else fresh, plan.budget)
 
-    reply = Reply()
-    chunks = services.meter.stream(call, account, turn.kind, prompt_tokens(messages, services.counter), reply)
-    async with aclosing(chunks), aclosing(_with_thought(chunks, reply)) as events:
-        async for event in events:
-            yield event
+    # Send it, and relay the reply. The plan counts as sent from the first chunk on, however the reply ends.
+    reply, taken = Reply(), False
+    chunks = services.meter.stream(call, account, turn.kind, plan.tokens, reply)
+    try:
+        async with aclosing(chunks), aclosing(_with_thought(chunks, reply)) as events:
+            async for event in events:
+                if not taken and chat and not turn.is_aside:
+                    services.states.save(user, chat, layout)
+                    services.last_prompts.put(user, chat, LastPrompt.of(plan, notices, call, predicted))
+                taken = True
+                yield event
+    finally:
+        # Follow up.
+        if taken and chat:
+            follow_up.record_lane(services, turn, plan, call, reply, settings.currency, edited=edited)
+        if taken and job:
+            services.scenes.follow(follow_up.with_ride(services, job, turn, plan, call), changed_past=bool(plan.event))
 
     if fault := fault_in(reply):
         raise fault

@@ -1,4 +1,6 @@
-"""Sentences, in English and Chinese."""
+"""Small facts about text, in English and Chinese."""
+
+import hashlib
 
 import regex
 
@@ -37,3 +39,13 @@ def shorten(text: str, characters: int) -> str:
     start = text[: max(characters - 1, 0)]
     words = start.rpartition(" ")[0]
     return (words if len(words) > characters * 0.7 else start).rstrip(" ,;:，、；：") + "…"
+
+
+def fingerprint(*parts: str) -> str:
+    """A short hash that is the same in every run."""
+    return hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def rough_tokens(text: str) -> int:
+    """Four bytes to a token holds for English and Chinese alike. For sizing what is too long to count."""
+    return len(text.encode(errors="replace")) // 4 + 1

@@ -6,13 +6,17 @@ from collections.abc import Coroutine
 from typing import Any
 
 from st_bridge.config import Config
+from st_bridge.context.images import Images
+from st_bridge.context.misses import Misses
+from st_bridge.context.report import LastPrompts
 from st_bridge.context.tokens import TokenCounter
 from st_bridge.context.vocabulary import provide_vocabulary
 from st_bridge.ledger import Ledger, PriceList
 from st_bridge.ledger.meter import Meter
+from st_bridge.memory import SceneWriter, Summaries
 from st_bridge.providers import Client, profile_named
 from st_bridge.settings import SettingsStore
-from st_bridge.store import open_database
+from st_bridge.store import ChatStates, open_database
 from st_bridge.story import Archive
 
 log = logging.getLogger(__name__)
@@ -32,6 +36,12 @@ class Services:
         self.ledger = Ledger(self.db, prices)
         self._client = client or Client()
         self.meter = Meter(self._client, self.ledger, self.counter)
+        self.states = ChatStates(self.db)
+        self.summaries = Summaries(self.db)
+        self.scenes = SceneWriter(self.summaries, self.meter, self.ledger, self.counter, self.in_background)
+        self.images = Images(self.db, self.meter)
+        self.misses = Misses(self.db)
+        self.last_prompts = LastPrompts()
         self._tasks: set[asyncio.Task[None]] = set()
         if counter is None:
             self.in_background(provide_vocabulary(self.counter, config))

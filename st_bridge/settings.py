@@ -3,15 +3,49 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 from sqlite_utils import Database
 
 from st_bridge.errors import BridgeError
 
 Scope = Literal["user", "card", "chat"]
 PER_CARD: Scope = "card"
+PER_CHAT: Scope = "chat"
+
+Percent = Annotated[int, Field(ge=0, le=100)]
+Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+Words = Annotated[tuple[Word, ...], Field(max_length=200)]
+PLOT_WORDS = (
+    *("betray", "oath", "vow", "swear", "promise", "confess", "secret", "murder", "marry", "farewell"),
+    *("背叛", "誓", "承诺", "承諾", "约定", "約定", "告白", "秘密", "真相", "结婚", "結婚", "诀别", "訣別"),
+)
+
+
+class Shares(BaseModel):
+    """How a budget is divided, in percent. What the others leave unused goes to the recent chat."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    card: Percent = 35
+    recent: Annotated[int, Field(ge=5, le=100)] = 40
+    summary: Annotated[int, Field(ge=1, le=100)] = 15
+    system: Percent = 10
+
+    @model_validator(mode="after")
+    def _add_up(self) -> Self:
+        if (total := self.card + self.recent + self.summary + self.system) != 100:
+            raise ValueError(f"the four shares must add up to 100, not {total}")
+        return self
+
+
+READY_SHARES = {
+    "balanced": Shares(),
+    "world": Shares(card=50, recent=30, summary=10, system=10),
+    "companion": Shares(card=25, recent=55, summary=10, system=10),
+    "knowledge": Shares(card=65, recent=20, summary=5, system=10),
+}
 
 
 class Settings(BaseModel):
@@ -19,6 +53,19 @@ class Settings(BaseModel):
 
     currency: Literal["USD", "CNY"] = "USD"
     route: Annotated[Literal["deep", "fast", "off"], PER_CARD] = "off"
+
+    rearrange: Annotated[bool, PER_CARD] = True
+    budget: Annotated[int | None, Field(ge=256, le=1_000_000), PER_CARD] = None
+    shares: Annotated[Shares, PER_CARD] = Shares()
+    compression: Annotated[Literal["often", "normal", "rarely"], PER_CARD] = "normal"
+    no_repeats: Annotated[bool, PER_CARD] = True
+    plot_words: Annotated[Words, PER_CARD] = PLOT_WORDS
+
+    side_calls: bool = True
+    cheap_provider: Literal["chat", "deepseek"] = "chat"
+    cheap_model: Word | None = None
+    scene_messages: Annotated[int, Field(ge=4, le=200), PER_CARD] = 20
+    catch_up: Annotated[Literal["ask", "yes", "no"], PER_CHAT] = "ask"
 
 
 class SettingsStore:

@@ -1,10 +1,10 @@
 """The one shape that SillyTavern's requests and the gateway's are both turned into."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-from st_bridge.providers import Call, Message, text_of
+from st_bridge.providers import Call, Endpoint, Message, text_of
 
 Kind = Literal["send", "swipe", "regenerate", "continue", "impersonate", "quiet", "gateway"]
 Part = Literal["preset", "card", "lore", "history", "injection", "prefill", "unknown"]
@@ -43,6 +43,43 @@ class Notice:
 
     code: str
     text: str
+    subject: str = ""  # in SillyTavern a notice is shown once for each code and subject
+
+
+@dataclass(frozen=True)
+class Lore:
+    """A lorebook entry that fired on this turn. Its text is somewhere in the turn's blocks."""
+
+    id: str
+    title: str
+    text: str
+    constant: bool = False
+    order: float = 100
+    # Whether it comes and goes for other reasons than its keywords: a timer, a roll, a group or a speaker.
+    conditional: bool = False
+    changes_by_itself: bool = False
+
+
+@dataclass(frozen=True)
+class Injection:
+    """Text that was placed some messages deep. Several of one depth share a block."""
+
+    title: str
+    text: str
+    depth: int
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What the front end knows of how its prompt was made. The gateway knows none of it."""
+
+    lore: Sequence[Lore] = ()
+    lore_versions: Mapping[str, str] = field(default_factory=dict)  # of every enabled entry, fired or not
+    lore_format: str = "{0}"
+    injections: Sequence[Injection] = ()
+    version: str = ""  # changes whenever the player edits the preset, the card or a script
+    window_from: str = ""  # the id of the oldest message that the prompt could hold
+    keeps_thoughts: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,3 +94,12 @@ class Turn:
     effort: Literal["low", "high", "max"] = "high"  # how hard to think, should the route think
     labelled: bool = False
     force_thinking: bool | None = None
+    sources: Sources = field(default_factory=Sources)
+    context_limit: int | None = None  # the front end's own limit for a prompt
+    overrides: Mapping[str, object] = field(default_factory=dict)  # settings for this turn alone
+    deepseek: Endpoint | None = None  # the player's own DeepSeek account, whichever provider the chat is on
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether its answer stays out of the story, and so it must leave the chapter as it is."""
+        return self.kind in ("quiet", "impersonate")

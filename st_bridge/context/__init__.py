@@ -1,1 +1,1 @@
-"""Decides what a prompt holds: token counts and the planners that use them."""
+"""Decides what a prompt holds, and in which order. `planner.py` is the place to start; the planners are pure."""

@@ -57,6 +57,10 @@ class Call:
         return self.endpoint.profile.deepseek_rules
 
     @property
+    def sees_images(self) -> bool:
+        return self.served_model not in self.endpoint.profile.blind_models
+
+    @property
     def thinks(self) -> bool:
         return self.can_switch_thinking and self.thinking != "off"
 

@@ -15,6 +15,7 @@ from st_bridge.sandbox.cache import Lookup, Owner, PrefixCache
 from st_bridge.sandbox.call import BillRow, Call
 from st_bridge.sandbox.control import control_routes
 from st_bridge.sandbox.encoder import Encoder
+from st_bridge.sandbox.notes import write_notes
 from st_bridge.sandbox.prompt import END, END_THINK, Piece, render, render_calls
 from st_bridge.sandbox.refusal import Refusal, error_page
 from st_bridge.sandbox.reply import Reply, compose
@@ -119,6 +120,8 @@ class Sandbox:
             return self._scripts.popleft()
         if self.writer and (script := self.writer(body)):
             return script
+        if notes := write_notes(chat):
+            return notes
         self._made_up += 1
         return write(chat, self._made_up - 1)
 

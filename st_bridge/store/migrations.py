@@ -82,3 +82,47 @@ def m003_settings(db: Database) -> None:
             value TEXT NOT NULL,             -- JSON
             PRIMARY KEY (user, scope, target, name)
         ) WITHOUT ROWID""")
+
+
+@migrations()
+def m004_chapters(db: Database) -> None:
+    db.execute("""
+        CREATE TABLE chat_states (           -- what one turn leaves for the next, so that a restart costs no cache
+            user TEXT NOT NULL,
+            chat TEXT NOT NULL,
+            name TEXT NOT NULL,
+            value TEXT NOT NULL,             -- JSON
+            PRIMARY KEY (user, chat, name)
+        )""")
+    db.execute("""
+        CREATE TABLE summaries (             -- each counts in any chat where its messages stand unchanged
+            first INTEGER NOT NULL REFERENCES messages (key),
+            length INTEGER NOT NULL,
+            digest TEXT NOT NULL,            -- of the keys of all its messages
+            kind TEXT NOT NULL,              -- scene or overview
+            card TEXT NOT NULL,              -- JSON; empty if the model could not write one
+            PRIMARY KEY (first, digest, kind)
+        )""")
+    db.execute("""
+        CREATE TABLE image_descriptions (
+            user TEXT NOT NULL,
+            digest TEXT NOT NULL,
+            text TEXT NOT NULL,
+            PRIMARY KEY (user, digest)
+        )""")
+    db.execute("""
+        CREATE TABLE misses (                -- predictions stay here, apart from the ledger's billed usage
+            id INTEGER PRIMARY KEY,
+            time TEXT NOT NULL,
+            user TEXT NOT NULL,
+            chat TEXT NOT NULL,
+            turn TEXT NOT NULL,
+            predicted_hits INTEGER NOT NULL,
+            billed_hits INTEGER NOT NULL,
+            code TEXT NOT NULL,
+            cause TEXT NOT NULL,
+            fix TEXT NOT NULL,
+            cost TEXT,
+            currency TEXT NOT NULL
+        )""")
+    db.execute("CREATE INDEX misses_by_chat ON misses (user, chat)")

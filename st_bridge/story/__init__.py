@@ -1,5 +1,17 @@
 """The archive of original messages, and which of them each chat holds now."""
 
-from st_bridge.story.archive import Archive, Chat, Line, Listed, MissingTextError, StaleError
+from st_bridge.story.archive import Archive, Chat, Line, Listed, MissingTextError, Role, StaleError
+from st_bridge.story.spans import span_digest
+from st_bridge.story.transcript import take_transcript
 
-__all__ = ["Archive", "Chat", "Line", "Listed", "MissingTextError", "StaleError"]
+__all__ = [
+    "Archive",
+    "Chat",
+    "Line",
+    "Listed",
+    "MissingTextError",
+    "Role",
+    "StaleError",
+    "span_digest",
+    "take_transcript",
+]

@@ -1,8 +1,9 @@
 """Originals are kept by id and hash. A chat is a list of them, reconciled on every turn."""
 
+import json
 import secrets
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Literal
@@ -89,6 +90,16 @@ class Archive:
         )
         lines = [_line(row[:-1], hidden=bool(row[-1])) for row in rows]
         return self._remember(Chat(user, chat_id, revision, lines, _characters(lines)))
+
+    def chats_holding(self, user: str, message_ids: Collection[str], most: int = 4) -> list[str]:
+        """The chats that hold the most of these messages."""
+        rows = self._db.execute(
+            "SELECT chats.id FROM messages JOIN chat_messages ON message = messages.key JOIN chats ON chats.key = chat"
+            " WHERE messages.user = ? AND messages.id IN (SELECT value FROM json_each(?))"
+            " GROUP BY chat ORDER BY count(*) DESC, chat DESC LIMIT ?",
+            [user, json.dumps(list(message_ids)), most],
+        )
+        return [chat_id for (chat_id,) in rows]
 
     def update(
         self, chat: Chat, listed: Sequence[Listed], *, keep: int = 0, base: str = "", name: str = "", card: str = ""

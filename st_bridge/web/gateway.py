@@ -1,14 +1,16 @@
 """The door for any OpenAI client."""
 
 import uuid
-from typing import Any
+from typing import Annotated, Any
 
 from aiohttp import web
+from pydantic import Field
 
 from st_bridge.errors import BridgeError
 from st_bridge.providers import Call, Endpoint, Profile, Thinking, effort_level
 from st_bridge.services import Services
-from st_bridge.turn import Block, Part, Turn
+from st_bridge.story import take_transcript
+from st_bridge.turn import Turn
 from st_bridge.web.relay import relay
 from st_bridge.web.requests import SERVICES, ChatRequest, read_body
 
@@ -21,6 +23,9 @@ class GatewayRequest(ChatRequest):
     model: str = AUTO
     thinking: dict[str, Any] | bool | None = None
     enable_thinking: bool | None = None
+    context_budget: Annotated[int, Field(ge=1)] | None = None
+    rearrange: bool | None = None
+    catch_up: bool | None = None
     stream_options: dict[str, Any] | None = None
 
 
@@ -37,30 +42,30 @@ async def chat_completions(request: web.Request) -> web.StreamResponse:
     services = request.app[SERVICES]
     body = await read_body(request, GatewayRequest)
     effort = effort_level(body.reasoning_effort)
+    call = _call(services, body)
+    named = request.headers.get("X-Bridge-Chat", "").encode(errors="replace").decode()
+    chat, blocks = take_transcript(services.archive, services.states, USER, named, [m.plain() for m in body.messages])
     turn = Turn(
         id=uuid.uuid4().hex,
         kind="gateway",
         user=USER,
-        chat=request.headers.get("X-Bridge-Chat", ""),
+        chat=chat,
         card="",
-        blocks=_blocks(body),
-        call=_call(services, body),
+        blocks=blocks,
+        call=call,
         effort="high" if effort == "off" else effort,
         force_thinking=body.enable_thinking,
+        labelled=True,
+        overrides=_overrides(body),
     )
     return await relay(request, turn)
 
 
-def _blocks(body: GatewayRequest) -> list[Block]:
-    blocks: list[Block] = []
-    for message in body.messages:
-        part: Part = "history"
-        if message.role not in ("user", "assistant", "tool"):
-            part = "injection" if blocks and blocks[-1].part != "preset" else "preset"
-        elif message.role == "assistant" and message is body.messages[-1]:
-            part = "prefill"
-        blocks.append(Block(message.plain(), part))
-    return blocks
+def _overrides(body: GatewayRequest) -> dict[str, object]:
+    """A gateway client has no drawer, so its request carries the settings that matter."""
+    catch_up = None if body.catch_up is None else "yes" if body.catch_up else "no"
+    given = {"budget": body.context_budget, "rearrange": body.rearrange, "catch_up": catch_up}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def _call(services: Services, body: GatewayRequest) -> Call:

@@ -6,17 +6,10 @@ from aiohttp import web
 from pydantic import BaseModel, Field
 
 from st_bridge.ledger import overview
-from st_bridge.settings import Scope, SettingsStore
-from st_bridge.web.requests import SERVICES, Key, read_body, tavern_user
+from st_bridge.settings import READY_SHARES, Scope, SettingsStore
+from st_bridge.web.requests import SERVICES, Key, Place, read_body, tavern_user
 
 routes = web.RouteTableDef()
-
-
-class Place(BaseModel):
-    """The card and chat that the player has open."""
-
-    card: Key = ""
-    chat: Key = ""
 
 
 class CostsQuery(Place):
@@ -65,6 +58,7 @@ def _settings_view(store: SettingsStore, user: str, place: Place) -> dict[str, A
             "card": store.get(user, place.card).model_dump(mode="json"),
             "chat": store.get(user, place.card, place.chat).model_dump(mode="json"),
         },
+        "ready_shares": {name: shares.model_dump() for name, shares in READY_SHARES.items()},
         "changed": {
             "user": list(store.changed(user, "user")),
             "card": list(store.changed(user, "card", place.card)),

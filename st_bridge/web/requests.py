@@ -21,6 +21,13 @@ Key = Annotated[str, Field(max_length=500)]
 _HALF_CHARACTER = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 
 
+class Place(BaseModel):
+    """The card and chat that the player has open."""
+
+    card: Key = ""
+    chat: Key = ""
+
+
 class ContentPart(BaseModel):
     model_config = ConfigDict(extra="allow")
 

@@ -8,14 +8,18 @@ from aiohttp import web
 from pydantic import AwareDatetime, BaseModel, Field
 
 from st_bridge import __version__
+from st_bridge.context.budget import base_budget
+from st_bridge.context.layout import Layout
+from st_bridge.context.window import window_start
 from st_bridge.ledger import Entry
-from st_bridge.providers import effort_level
+from st_bridge.providers import DEEPSEEK, Endpoint, effort_level
 from st_bridge.story import Listed, MissingTextError, StaleError
 from st_bridge.turn import Kind, Turn
 from st_bridge.web.relay import relay
 from st_bridge.web.requests import SERVICES, Key, read_body, tavern_user
 from st_bridge.web.tavern_labels import Label, labelled_blocks, unlabelled_blocks
 from st_bridge.web.tavern_request import TavernRequest, profile_for, tavern_call
+from st_bridge.web.tavern_sources import TavernSources
 
 routes = web.RouteTableDef()
 Count = Annotated[int, Field(ge=0, le=100_000_000)]
@@ -25,6 +29,8 @@ class Prepare(BaseModel):
     chat: Key
     name: Key = ""
     card: Key = ""
+    parent: Key = ""  # the chat that this one was branched from
+    context_limit: Count = 0
     base: Key = ""
     keep: Count = 0
     messages: list[Listed]
@@ -39,6 +45,9 @@ class Generate(BaseModel):
     labels: list[Label | None] | None = None
     thought_marks: tuple[str, str] = ("<think>", "</think>")
     squash: bool = False
+    lifted: bool = False  # whether SillyTavern left the trimming to us
+    context_limit: Count = 0
+    sources: TavernSources = TavernSources()
 
 
 class StockTurn(BaseModel):
@@ -66,18 +75,26 @@ async def hello(request: web.Request) -> web.Response:
 
 @routes.post("/st/prepare")
 async def prepare(request: web.Request) -> web.Response:
-    """Reconcile the chat before its prompt is built. To the page this is also the sign that the sidecar is up."""
-    archive, user = request.app[SERVICES].archive, tavern_user(request)
+    """Reconcile the chat, and say how its prompt is to be built. This is also the sign that the sidecar is up."""
+    services, user = request.app[SERVICES], tavern_user(request)
     body = await read_body(request, Prepare)
+    known = services.archive.chat(user, body.chat)
     try:
-        chat = archive.update(
-            archive.chat(user, body.chat), body.messages, keep=body.keep, base=body.base, name=body.name, card=body.card
+        chat = services.archive.update(
+            known, body.messages, keep=body.keep, base=body.base, name=body.name, card=body.card
         )
     except StaleError:
         return web.json_response({"stale": True})
     except MissingTextError as error:
         return web.json_response({"missing": error.indexes})
-    return web.json_response({"revision": chat.revision})
+    if body.parent and not known.revision:
+        services.states.inherit(user, body.chat, body.parent)
+    settings = services.settings.get(user, body.card, body.chat)
+    layout = services.states.load(user, body.chat, Layout)
+    budget = base_budget(settings, body.context_limit, None).tokens
+    lift = settings.rearrange and not layout.unlabelled
+    window = window_start(layout, chat.story, budget) if lift else ""
+    return web.json_response({"revision": chat.revision, "lift": lift, "window_from": window})
 
 
 @routes.post("/st/generate")
@@ -86,6 +103,7 @@ async def generate(request: web.Request) -> web.StreamResponse:
     body = await read_body(request, Generate)
     asked = body.request
     key = unquote(request.headers.get("X-Bridge-Key", ""))
+    own_key = unquote(request.headers.get("X-Bridge-DeepSeek-Key", ""))
     labels = body.labels if body.labels and len(body.labels) == len(asked.messages) else None
     effort = effort_level(asked.reasoning_effort)
     turn = Turn(
@@ -98,6 +116,10 @@ async def generate(request: web.Request) -> web.StreamResponse:
         call=tavern_call(services, asked, key, body.thought_marks, squash=body.squash),
         effort="high" if effort == "off" else effort,
         labelled=labels is not None,
+        sources=body.sources.read(),
+        context_limit=body.context_limit or None,
+        overrides={} if body.lifted or not labels else {"rearrange": False},
+        deepseek=Endpoint(DEEPSEEK, services.config.upstream, own_key) if own_key else None,
     )
     return await relay(request, turn)
 

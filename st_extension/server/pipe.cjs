@@ -35,6 +35,8 @@ async function pipe(sidecar, request, response) {
             token: address.token,
             user: user.profile.handle,
             key: posted ? await storedKey(user, request.body?.request) : '',
+            // Summaries can go to DeepSeek while the chat is on another provider.
+            deepseekKey: request.body?.request ? await storedKey(user, { chat_completion_source: 'deepseek' }) : '',
             body: posted ? JSON.stringify(request.body ?? {}) : '',
             signal: hungUp.signal,
         });

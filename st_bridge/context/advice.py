@@ -1,0 +1,48 @@
+"""Notices that need a price, and the rule that a notice is shown once."""
+
+from decimal import Decimal
+
+from st_bridge.context.forecast import TURNS, forecast
+from st_bridge.context.layout import Layout
+from st_bridge.context.plan import Plan
+from st_bridge.context.repeats import repeated_in_card
+from st_bridge.ledger import Rate
+from st_bridge.ledger.money import spell
+from st_bridge.prose import shorten
+from st_bridge.providers import Counter
+from st_bridge.settings import Settings
+from st_bridge.turn import Notice
+
+LEAST_REPEATED_TOKENS = 30
+MOST_TOLD = 200
+
+
+def advise(plan: Plan, settings: Settings, rate: Rate | None, counter: Counter, *, new_head: bool) -> list[Notice]:
+    """`new_head` says whether the card may have changed since it was last looked at."""
+    notices = []
+    if plan.event == "turned" and len(plan.layout.chapters) == 1 and plan.budget:
+        text = f"This chat has outgrown {plan.budget:,} tokens, so its oldest messages are now sent as a summary."
+        if rate:
+            now, doubled = (forecast(plan, rate, settings.compression, scale).cost for scale in (1, 2))
+            text += (
+                f" {TURNS} turns now cost about {spell(now, settings.currency)}; with a budget of"
+                f" {2 * plan.budget:,}, about {spell(doubled, settings.currency)}."
+            )
+        notices.append(Notice("first_chapter", text))
+    if new_head and settings.no_repeats:
+        repeated = repeated_in_card([piece.block for piece in plan.pieces])
+        if (tokens := sum(map(counter.count, repeated))) >= LEAST_REPEATED_TOKENS:
+            cost: Decimal | None = rate.cost(tokens, 0, 0) if rate else None
+            price = f" and about {spell(cost, settings.currency)}" if cost is not None else ""
+            text = (
+                f"This card repeats itself, as in “{shorten(repeated[0], 60)}”, which takes {tokens:,} tokens{price}"
+                " a turn. A card is never cut: delete the copies in its editor."
+            )
+            notices.append(Notice("card_repeats", text))
+    return notices
+
+
+def untold(notices: list[Notice], layout: Layout) -> tuple[list[Notice], Layout]:
+    """The notices that this chat has not shown yet, and the layout that remembers them."""
+    fresh = {key: notice for notice in notices if (key := f"{notice.code}:{notice.subject}") not in layout.told}
+    return list(fresh.values()), layout.model_copy(update={"told": (*layout.told, *fresh)[-MOST_TOLD:]})

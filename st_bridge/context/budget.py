@@ -1,0 +1,67 @@
+"""How large a prompt may be, and what gives way when the fixed parts leave no room."""
+
+from dataclasses import dataclass
+
+from st_bridge.context.lore import Lifted, cut
+from st_bridge.context.plan import Reasons, listed
+from st_bridge.context.sections import Sections
+from st_bridge.providers import Counter
+from st_bridge.settings import Settings, Shares
+from st_bridge.turn import Sources
+
+# Players set a context of a million so that nothing is trimmed, which says nothing of what they want to spend.
+MOST_AUTOMATIC = 64_000
+LEAST_USEFUL, MOST_USEFUL = 2_000, 12_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    tokens: int
+    firm: bool  # it is kept even if lore must go
+
+
+def base_budget(settings: Settings, context_limit: int | None, model_context: int | None) -> Budget:
+    if settings.budget:
+        return Budget(settings.budget, firm=True)
+    tokens = min(context_limit or MOST_AUTOMATIC, MOST_AUTOMATIC)
+    # With a model that we know nothing of, the front end's limit may be the model's own.
+    return Budget(tokens, firm=model_context is None and tokens == context_limit)
+
+
+def grown_budget(base: int, fixed: int, latest: int, before: int) -> int:
+    """A larger budget if `fixed` tokens leave no useful history, or else 0. It stays put while it still serves.
+    `latest` is the size of the newest exchange."""
+    useful = max(min(max(fixed // 4, LEAST_USEFUL), MOST_USEFUL), 2 * latest)
+    if before > base and useful <= before - fixed <= 3 * useful:
+        return before
+    return 0 if base - fixed >= useful else -(-(fixed + useful * 3 // 2) // 1000) * 1000
+
+
+def summary_tokens(shares: Shares, budget: int, room: int) -> int:
+    """The summary's share. Where the card has taken more than its own, it and the recent chat give way alike."""
+    return max(0, min(budget * shares.summary // 100, room * shares.summary // (shares.summary + shares.recent)))
+
+
+def logged_lore_tokens(shares: Shares, budget: int, card: int, room: int) -> int:
+    """What the card leaves of its share. A tenth is always allowed, since lore in the tail is billed every turn."""
+    return min(max(budget * shares.card // 100 - card, budget // 10), room // 2)
+
+
+def shed_lore(
+    sections: Sections, lifted: list[Lifted], sources: Sources, over: int, counter: Counter, reasons: Reasons
+) -> list[Lifted]:
+    """Drop `over` tokens of lore as SillyTavern would: keyword entries before constant ones, lowest order first."""
+    kept = {each.lore.id: each for each in lifted}
+    shed = []
+    for lore in sorted(sources.lore[::-1], key=lambda each: (each.constant, each.order)):
+        if over <= 0:
+            break
+        places = (sections.closing, sections.floating, sections.head)
+        if kept.pop(lore.id, None) or any(cut(blocks, lore.text, sources.lore_format) for blocks in places):
+            over -= counter.count(lore.text)
+            shed.append(f"“{lore.title}”")
+    reasons.changes += [f"Left out the lore entry {title}, to keep to the budget." for title in shed]
+    if shed:
+        text = f"To keep to the budget, this lore was left out: {listed(shed)}. Raise the budget or the card's share."
+        reasons.tell("lore_shed", text, shed[0])
+    return list(kept.values())

@@ -1,0 +1,87 @@
+"""Says why a turn hit the cache less than predicted, in the player's words."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from st_bridge.context.lanes import Lane, shared_pieces, tools_hash
+from st_bridge.context.plan import Plan
+from st_bridge.providers import Call
+
+# DeepSeek caches in blocks of 128 tokens and withholds the last, so this much is never a miss worth naming.
+TOLERANCE = 400
+LONG_PAUSE = timedelta(hours=3)
+NOTHING = "Nothing to fix: it is paid once."
+
+
+@dataclass(frozen=True)
+class Cause:
+    code: str
+    text: str
+    fix: str
+
+
+def diagnose(lane: Lane, plan: Plan, call: Call, hits: int, now: datetime, *, edited: bool) -> Cause | None:
+    """`edited` says whether the player has changed the preset, the card or a script since the lane's last turn."""
+    if hits >= lane.promised - TOLERANCE:
+        return None
+    if lane.tools != tools_hash(call):
+        return Cause(
+            "tools", "The tools or the reply format changed.", "Keep function calling on or off for a whole chat."
+        )
+    shared = shared_pieces(lane, plan.pieces)
+    identical = sum(piece.tokens for piece in plan.pieces[:shared])
+    is_whole = shared == len(lane.pieces) or lane.pieces[shared].zone == "tail"
+    if is_whole or (hits < identical / 2 - TOLERANCE and not plan.event):
+        return _provider_cause(now - lane.time)
+    if plan.budget is None:
+        where = lane.pieces[shared].title or "the history"
+        return Cause(
+            "unarranged",
+            f"The prompt was sent as it came, and differed from the last one at {where}.",
+            "Turn on “Keep the cache” for this card, and turn off any script that merges messages.",
+        )
+    return _first_difference(lane, plan, shared, edited=edited)
+
+
+def _provider_cause(pause: timedelta) -> Cause:
+    if pause > LONG_PAUSE:
+        return Cause(
+            "expired", f"The cache had expired after a pause of {pause / timedelta(hours=1):.0f} hours.", NOTHING
+        )
+    return Cause(
+        "provider",
+        "The provider did not use its cache, though the prompt began as before.",
+        "If this keeps happening behind a proxy or reseller, it may spread calls over accounts: use DeepSeek directly.",
+    )
+
+
+def _first_difference(lane: Lane, plan: Plan, shared: int, *, edited: bool) -> Cause:
+    old = lane.pieces[shared]
+    new = plan.pieces[min(shared, len(plan.pieces) - 1)]
+    if "head" in (old.zone, new.zone):
+        # A block that is still there has only been pushed along by a new one.
+        is_gone = old.zone == "head" and all(piece.hash != old.hash for piece in plan.pieces)
+        title = old.title if is_gone or new.zone != "head" else new.block.title
+        if edited:
+            return Cause("edited", f"You changed {title}.", NOTHING)
+        return Cause(
+            "changing",
+            f"Something in {title} changed by itself, such as a clock, a dice roll or a variable.",
+            "If it keeps changing, ST Bridge moves it to the end by itself. Or put it at depth 0.",
+        )
+    if plan.event == "rebuilt":
+        return Cause(
+            "rebuilt", "A message that was already summarised changed, so the summary was made again.", NOTHING
+        )
+    if plan.event == "turned" or "story" in (old.zone, new.zone):
+        return Cause(
+            "chapter", "The history was compressed, as planned.", "Compress it less often to pay this less often."
+        )
+    if old.label.startswith("lore:"):
+        return Cause("lore", f"The text of {old.title} changed, or it was switched off.", NOTHING)
+    depth = sum(bool(piece.block.message_id) for piece in plan.pieces[shared + 1 :])
+    return Cause(
+        "message",
+        f"The message {depth} from the end was edited, deleted, hidden or rewritten by a regex.",
+        "If it happens on every turn, a regex with a depth limit is the cause: raise that depth above 6.",
+    )

@@ -1,0 +1,106 @@
+"""Finds lines of the head that keep changing by themselves, such as a clock or a dice roll, and takes them out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from functools import lru_cache
+
+from st_bridge.context.layout import HeadLine, View
+from st_bridge.context.plan import Reasons, listed
+from st_bridge.prose import fingerprint, split_sentences
+from st_bridge.turn import Block
+
+# A second change within so many turns is a habit. Where edits cannot be told from it, the bar is higher.
+HABIT_TURNS, HABIT_TURNS_UNSURE = 30, 8
+LONG_LINE = 400  # longer lines are compared by sentence, so that a clock does not take its whole paragraph along
+REWRITE_CHARACTERS = 6_000  # more than this, and than half of the head, is another prompt altogether
+MANY_LINES = 400  # from here on, very common lines are not matched up: that is quadratic
+
+
+@dataclass(frozen=True)
+class Steadied:
+    head: list[Block]
+    floating: list[Block]
+    lines: tuple[HeadLine, ...]
+
+
+def steady(head: Sequence[Block], view: View, version: str, reasons: Reasons) -> Steadied:
+    """`version` tells the player's own edits, which take effect in place, from changes that nobody made."""
+    units = [_units(block.role, block.label, block.text) for block in head]
+    now = [unit for block in units for unit in block]
+    habit = HABIT_TURNS if version else HABIT_TURNS_UNSURE
+    lines = _compare(view.head, now, view.turns + 1, habit, edited=version != view.version)
+    floats = iter(line.floats for line in lines if line.hash)
+    kept, floating = [], []
+    for block, block_units in zip(head, units, strict=True):
+        marked = [(text, next(floats)) for _, text in block_units]
+        stays = "".join(text for text, moves in marked if not moves)
+        goes = "\n".join(text.strip() for text, moves in marked if moves and text.strip())
+        if not any(moves for _, moves in marked):
+            kept.append(block)
+        elif stays.strip():
+            # Whether the last line that stays ends in a line break depends on what follows it, so it never does.
+            kept.append(block.with_text(stays.rstrip()))
+        if goes:
+            floating.append(replace(block, message={**block.message, "content": goes}))
+            reasons.changes.append(f"Moved lines that keep changing from {block.title} to the end.")
+    if floating:
+        names = listed(block.title for block in floating)
+        text = f"Some lines of {names} keep changing by themselves, so they are now sent near the end of the prompt."
+        reasons.tell("moved_lines", text)
+    return Steadied(kept, floating, lines)
+
+
+def settle(lines: Sequence[HeadLine], turn: int) -> tuple[HeadLine, ...]:
+    """When the cache is lost anyway, lines that have stopped changing go back to where their author put them."""
+    calm = [line._replace(floats=False) if turn - line.changed > HABIT_TURNS else line for line in lines]
+    return tuple(line for line in calm if line.hash or line.floats)
+
+
+@lru_cache(maxsize=256)
+def _units(role: str, label: str, text: str) -> tuple[tuple[str, str], ...]:
+    lines = text.splitlines(keepends=True)
+    parts = [part for line in lines for part in (split_sentences(line) if len(line) > LONG_LINE else [line])]
+    return tuple((fingerprint(role, label, part.rstrip()), part) for part in parts)
+
+
+def _compare(
+    before: Sequence[HeadLine], now: Sequence[tuple[str, str]], turn: int, habit: int, *, edited: bool
+) -> tuple[HeadLine, ...]:
+    fresh = tuple(HeadLine(each, 0, False) for each, _ in now)
+    old, new = [line.hash for line in before], [each for each, _ in now]
+    if [each for each in old if each] == new:
+        return tuple(before)
+    edits = _edits(old, new)
+    changed = sum(len(text) for tag, _, _, start, end in edits if tag != "equal" for _, text in now[start:end])
+    if not before or changed > max(REWRITE_CHARACTERS, sum(len(text) for _, text in now) / 2):
+        return fresh
+
+    def is_restless(line: HeadLine) -> bool:
+        return line.floats or (not edited and line.changed > 0 and turn - line.changed <= habit)
+
+    stamp = 0 if edited else turn
+    lines: list[HeadLine] = []
+    for tag, old_start, old_end, start, end in edits:
+        was, hashes = before[old_start:old_end], new[start:end]
+        if tag == "equal" or not (hashes or any(line.hash for line in was)):
+            lines += was
+        elif len(was) == len(hashes):
+            lines += [HeadLine(each, stamp, is_restless(line)) for line, each in zip(was, hashes, strict=True)]
+        else:
+            around = was or ([] if edited else before[max(old_start - 1, 0) : old_start + 1])
+            lines += [HeadLine(each, stamp, any(map(is_restless, around))) for each in hashes or [""]]
+    return tuple(lines)
+
+
+def _edits(old: list[str], new: list[str]) -> list[tuple[str, int, int, int, int]]:
+    most = min(len(old), len(new))
+    start = next((at for at in range(most) if old[at] != new[at]), most)
+    end = next((at for at in range(most - start) if old[-1 - at] != new[-1 - at]), most - start)
+    a, b = old[start : len(old) - end], new[start : len(new) - end]
+    middle = SequenceMatcher(None, a, b, autojunk=len(b) > MANY_LINES).get_opcodes()
+    return [
+        ("equal", 0, start, 0, start),
+        *((tag, i + start, j + start, k + start, m + start) for tag, i, j, k, m in middle),
+        ("equal", len(old) - end, len(old), len(new) - end, len(new)),
+    ]

@@ -1,0 +1,102 @@
+"""Keeps keyword lore from reshaping the top of the prompt: an entry is logged once, where it first fired."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from st_bridge.context.layout import LoggedLore, View
+from st_bridge.context.plan import Reasons
+from st_bridge.context.sections import Sections
+from st_bridge.providers import Counter
+from st_bridge.turn import Block, Lore, Sources
+
+
+@dataclass(frozen=True)
+class Lifted:
+    """An entry that was taken out of the head."""
+
+    lore: Lore
+    block: Block
+
+
+def lift(sections: Sections, sources: Sources) -> list[Lifted]:
+    """Leave only steady entries in the head. One whose text cannot be found there, as after a regex, stays put."""
+    lifted = []
+    for lore in sources.lore:
+        if lore.constant and not lore.conditional:
+            continue
+        if source := cut(sections.head, lore.text, sources.lore_format, only_lore=True):
+            text = sources.lore_format.replace("{0}", lore.text) if "{0}" in sources.lore_format else lore.text
+            lifted.append(Lifted(lore, lore_block(lore.id, lore.title, source.role, text)))
+    # SillyTavern puts the highest order last, nearest to the reply.
+    return sorted(lifted, key=lambda each: each.lore.order)
+
+
+def lore_block(lore_id: str, title: str, role: str, text: str) -> Block:
+    return Block({"role": role, "content": text}, "lore", f"lore:{lore_id}", f"the lore entry “{title}”")
+
+
+def cut(blocks: list[Block], text: str, lore_format: str, *, only_lore: bool = False) -> Block | None:
+    """Remove the last copy of an entry from the blocks that hold lore or injections, and say which held it."""
+    if not text.strip():
+        return None
+    for at in reversed(range(len(blocks))):
+        block = blocks[at]
+        if block.part != "lore" and (only_lore or block.part != "injection"):
+            continue
+        opening, _, closing = lore_format.partition("{0}") if block.part == "lore" else ("", "", "")
+        whole = block.text
+        if not (whole.startswith(opening) and whole.endswith(closing)):
+            opening = closing = ""
+        inner = f"\n{whole[len(opening) : len(whole) - len(closing)]}\n"
+        for spelling in (text, text.strip(), text.lstrip(), text.rstrip()):  # joined injections are trimmed
+            before, found, after = inner.rpartition(f"\n{spelling}\n")
+            if found:
+                rest = f"{before}\n{after}"[1:-1]
+                blocks[at : at + 1] = [block.with_text(opening + rest + closing)] if rest.strip() else []
+                return block
+    return None
+
+
+@dataclass(frozen=True)
+class Placement:
+    logged: tuple[LoggedLore, ...]
+    floating: list[Block]
+    changing: frozenset[str]
+
+
+def place(
+    lifted: Sequence[Lifted], view: View, sources: Sources, log_ids: Sequence[str], cap: int, counter: Counter
+) -> Placement:
+    """Log what has newly fired, while there is room. Whatever may not be logged is sent in the tail while active."""
+    active = {each.lore.id: each for each in lifted}
+    standing = {"", *log_ids}
+    changing = set(view.changing_lore & sources.lore_versions.keys())
+    logged = []
+    for entry in view.lore:
+        if entry.after not in standing or sources.lore_versions.get(entry.id, "") != entry.version:
+            continue  # its place is gone, or the player has edited or disabled it
+        if entry.id in active and active[entry.id].block.text != entry.text:
+            changing.add(entry.id)
+        else:
+            logged.append(entry)
+    room = cap - sum(counter.count(entry.text) for entry in logged)
+    floating = []
+    for each in lifted:
+        lore, text = each.lore, each.block.text
+        if any(entry.id == lore.id for entry in logged):
+            continue
+        is_plain = not (lore.conditional or lore.changes_by_itself or lore.id in changing)
+        if is_plain and counter.count(text) <= room:
+            room -= counter.count(text)
+            version, after = sources.lore_versions.get(lore.id, ""), log_ids[-1] if log_ids else ""
+            logged.append(
+                LoggedLore(id=lore.id, title=lore.title, version=version, text=text, role=each.block.role, after=after)
+            )
+        else:
+            floating.append(each.block)
+    return Placement(tuple(logged), floating, frozenset(changing))
+
+
+def explain(placement: Placement, reasons: Reasons) -> None:
+    reasons.changes += [f"Placed the lore entry “{each.title}” where it first fired." for each in placement.logged]
+    reasons.changes += [f"Moved {block.title} to the end, while it is active." for block in placement.floating]

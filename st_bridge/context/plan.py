@@ -1,0 +1,85 @@
+"""A planned prompt, with its reasons."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+from st_bridge.context.layout import Chapter, Layout
+from st_bridge.context.sizes import message_tokens
+from st_bridge.prose import fingerprint
+from st_bridge.providers import Counter, Message
+from st_bridge.turn import Block, Notice
+
+Zone = Literal["head", "story", "log", "tail"]
+
+
+@dataclass(frozen=True)
+class Piece:
+    block: Block
+    zone: Zone
+    tokens: int
+
+    @cached_property
+    def hash(self) -> str:
+        message = self.block.message
+        if message.keys() == {"role", "content"} and isinstance(message["content"], str):
+            return fingerprint(message["role"], message["content"])
+        return fingerprint(json.dumps(message, sort_keys=True))
+
+
+def pieces_of(blocks: Iterable[Block], zone: Zone, counter: Counter) -> list[Piece]:
+    """Past the head, system text goes out as the user's, since some models hoist it to the top."""
+    if zone != "head":
+        blocks = [
+            replace(block, message={**block.message, "role": "user"})
+            if block.role in ("system", "developer")
+            else block
+            for block in blocks
+        ]
+    return [Piece(block, zone, message_tokens(block.message, counter)) for block in blocks]
+
+
+def tokens_of(pieces: Iterable[Piece]) -> int:
+    return sum(piece.tokens for piece in pieces)
+
+
+@dataclass
+class Reasons:
+    """Gathered while planning. Notices interrupt the player; changes are only listed in the inspector."""
+
+    notices: list[Notice] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+
+    def tell(self, code: str, text: str, subject: str = "") -> None:
+        self.notices.append(Notice(code, text, subject))
+
+
+@dataclass(frozen=True)
+class Plan:
+    pieces: list[Piece]
+    layout: Layout
+    reasons: Reasons
+    budget: int | None = None  # None where the prompt passes through
+    room: int = 0  # how much of the budget the log may take
+    chapter: Chapter = field(default_factory=Chapter)
+    event: Literal["", "turned", "rebuilt"] = ""  # what happened to the chapter on this turn
+    overhead: int = 0  # tokens in no message, such as the tools'
+
+    @property
+    def messages(self) -> list[Message]:
+        return [piece.block.message for piece in self.pieces]
+
+    @property
+    def tokens(self) -> int:
+        return tokens_of(self.pieces) + self.overhead
+
+    def tokens_in(self, zone: Zone) -> int:
+        return tokens_of(piece for piece in self.pieces if piece.zone == zone)
+
+
+def listed(titles: Iterable[str], most: int = 4) -> str:
+    """Names for a sentence."""
+    names = list(dict.fromkeys(titles))
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

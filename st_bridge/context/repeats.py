@@ -1,0 +1,74 @@
+"""Sends an instruction or a lore entry once, however often it was injected."""
+
+from collections import Counter as Tally
+from collections.abc import Sequence
+
+from st_bridge.context.lore import Lifted, cut
+from st_bridge.context.plan import Reasons, listed
+from st_bridge.context.sections import Sections
+from st_bridge.prose import sentences
+from st_bridge.turn import Block, Sources
+
+SHORTEST_BYTES = 40  # below this, tags and headings repeat on purpose
+# What the request is for, which must come last even if it was said before.
+REQUESTS = ("quietPrompt", "impersonate", "continueNudge", "groupNudge")
+
+
+def drop_repeats(sections: Sections, lifted: list[Lifted], sources: Sources, reasons: Reasons) -> list[Lifted]:
+    """The earliest copy stays, so that the head never depends on what comes after it. The card is never cut."""
+    dropped: list[str] = []
+    parts = [(f"the lore entry “{each.title}”", each.text) for each in sources.lore]
+    parts += [(each.title, each.text) for each in sources.injections]
+    parts = [(title, text) for title, text in parts if _is_long(text)]
+    earlier = _thin(sections.head, "", parts, sources, dropped)
+    kept = []
+    for each in lifted:
+        if _is_long(each.lore.text) and each.lore.text.strip() in earlier:
+            dropped.append(each.block.title)
+        else:
+            kept.append(each)
+            earlier += "\n" + each.lore.text
+    for blocks in (sections.floating, sections.closing):
+        earlier = _thin(blocks, earlier, parts, sources, dropped)
+    reasons.changes += [f"Left out a second copy of {title}." for title in dropped]
+    if dropped:
+        text = f"The prompt held {listed(dropped)} twice, so it is sent once. “No repeated injection” turns this off."
+        reasons.tell("repeat", text, listed(dropped))
+    return kept
+
+
+def _thin(blocks: list[Block], earlier: str, parts: list[tuple[str, str]], sources: Sources, dropped: list[str]) -> str:
+    kept: list[Block] = []
+    for block in blocks:
+        rest = [block]
+        if block.part in ("lore", "injection"):
+            for title, text in parts:
+                while rest and (copies := rest[0].text.count(text.strip())) and (copies > 1 or text.strip() in earlier):
+                    if not cut(rest, text, sources.lore_format):
+                        break
+                    dropped.append(title)
+        if rest and _may_go(rest[0]) and f"\n{rest[0].text.strip()}\n" in f"{earlier}\n":
+            dropped.append(rest.pop().title)
+        kept += rest
+        earlier += "".join("\n" + each.text.strip() for each in rest)
+    blocks[:] = kept
+    return earlier
+
+
+def _may_go(block: Block) -> bool:
+    is_instruction = block.part in ("preset", "lore", "injection") and block.label not in REQUESTS
+    is_text = isinstance(block.message.get("content"), str)
+    return is_instruction and is_text and block.role != "assistant" and _is_long(block.text)
+
+
+def _is_long(text: str) -> bool:
+    return len(text.strip().encode()) >= SHORTEST_BYTES
+
+
+def repeated_in_card(blocks: Sequence[Block]) -> list[str]:
+    """Every extra copy of a sentence in the card's own fields. Example dialogue is free to repeat itself."""
+    texts = [
+        block.text for block in blocks if block.part == "card" and block.label not in ("dialogueExamples", "newChat")
+    ]
+    tally = Tally(sentence for text in texts for sentence in sentences(text) if _is_long(sentence))
+    return [sentence for sentence, copies in tally.items() for _ in range(copies - 1)]

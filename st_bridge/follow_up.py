@@ -1,0 +1,96 @@
+"""What a turn leaves behind once the provider has taken it: its lane, any miss explained, and scene work."""
+
+from dataclasses import replace
+from itertools import accumulate
+
+from st_bridge.context.diagnosis import diagnose
+from st_bridge.context.lanes import Lanes
+from st_bridge.context.misses import Miss
+from st_bridge.context.plan import Plan
+from st_bridge.ledger import Rate
+from st_bridge.ledger.meter import Account
+from st_bridge.ledger.money import spell
+from st_bridge.memory import Job, StoryPast
+from st_bridge.prose import shorten
+from st_bridge.providers import Call, Reply
+from st_bridge.services import Services
+from st_bridge.side_calls import cheap_call
+from st_bridge.turn import Notice, Turn
+
+SETTING_CHARACTERS = 1_200
+
+
+def rate_for(services: Services, call: Call, currency: str) -> Rate | None:
+    ledger = services.ledger
+    return ledger.prices.rate(call.endpoint.profile.name, call.served_model, ledger.now(), currency)
+
+
+def record_lane(
+    services: Services, turn: Turn, plan: Plan, call: Call, reply: Reply, currency: str, *, edited: bool
+) -> None:
+    """Explain any hits that the lane promised and the bill lacks, then note what the lane holds now."""
+    now, usage = services.ledger.now(), reply.usage
+    lanes = services.states.load(turn.user, turn.chat, Lanes)
+    lane = lanes.of(turn.card, call)
+    if turn.is_aside and (lane or not turn.labelled):
+        return  # the provider keeps both prompts, and the story's is the one that will be continued
+    billed = (usage.hit_tokens or 0) + usage.miss_tokens if usage else plan.tokens
+    if lane and usage and usage.hit_tokens is not None:
+        # A chat that was cut back cannot hit more than it now holds.
+        lane = lane.model_copy(update={"promised": min(lane.promised, billed - plan.tokens_in("tail"))})
+        if cause := diagnose(lane, plan, call, usage.hit_tokens, now, edited=edited):
+            lost, rate = lane.promised - usage.hit_tokens, rate_for(services, call, currency)
+            miss = Miss(
+                time=now,
+                turn=turn.id,
+                predicted_hits=lane.promised,
+                billed_hits=usage.hit_tokens,
+                code=cause.code,
+                cause=cause.text,
+                fix=cause.fix,
+                cost=rate.cost(0, lost, 0) - rate.cost(lost, 0, 0) if rate else None,
+                currency=currency,
+            )
+            services.misses.add(turn.user, turn.chat, miss)
+    services.states.save(turn.user, turn.chat, lanes.after(turn.card, call, plan.pieces, billed, now))
+
+
+def scene_job(turn: Turn, past: StoryPast, plan: Plan, account: Account) -> Job | None:
+    """Scene calls begin only when the prompt has filled half its budget, so a short chat pays for none."""
+    cheap = cheap_call(turn, past.settings)
+    is_due = plan.budget is not None and (plan.chapter.boundary > 0 or plan.tokens * 2 >= plan.budget)
+    if cheap is None or turn.is_aside or not is_due:
+        return None
+    card = "\n".join(piece.block.text for piece in plan.pieces if piece.zone == "head" and piece.block.part == "card")
+    head = card or "\n".join(piece.block.text for piece in plan.pieces if piece.zone == "head")
+    chapter = plan.chapter
+    return Job(past, account, cheap, plan.room, chapter.boundary, chapter.merged, shorten(head, SETTING_CHARACTERS))
+
+
+def with_ride(services: Services, job: Job, turn: Turn, plan: Plan, sent: Call) -> Job:
+    """Let scene calls reuse the chat's cached prompt, where the cheap model's lane holds it."""
+    if job.cheap.endpoint is not sent.endpoint or job.cheap.served_model != sent.served_model:
+        return job
+    tools = {name: sent.options[name] for name in ("tools", "tool_choice") if sent.options.get(name)}
+    ride = replace(sent, thinking="off", stream=False, options=tools)
+    lanes = services.states.load(turn.user, turn.chat, Lanes)
+    totals = accumulate(piece.tokens for piece in plan.pieces)
+    ends = {
+        piece.block.message_id: (count, tokens)
+        for count, (piece, tokens) in enumerate(zip(plan.pieces, totals, strict=True), 1)
+        if piece.zone == "log" and piece.block.message_id
+    }
+    warm = lanes.warm_tokens(turn.card, ride, plan.pieces, services.ledger.now())
+    return replace(job, ride=ride, warm_tokens=warm, ends=ends)
+
+
+def catch_up_notices(services: Services, job: Job | None, plan: Plan) -> list[Notice]:
+    if job is None or not plan.event or job.past.settings.catch_up != "ask":
+        return []
+    backlog = services.scenes.backlog(job)
+    if not backlog.needs_consent:
+        return []
+    price = "an unknown price" if backlog.cost is None else f"about {spell(backlog.cost, job.account.currency)}"
+    messages = sum(span.end - span.start for span in backlog.spans)
+    text = f"{messages:,} older messages are only roughly summarised. A model can do it well, once, for {price}."
+    return [Notice("catch_up", text)]

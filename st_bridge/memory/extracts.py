@@ -1,0 +1,75 @@
+"""Summaries made of the story's own sentences, for when no model has written one. Pure."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import regex
+
+from st_bridge.memory.clean import story_text
+from st_bridge.memory.summaries import Card, Quote
+from st_bridge.prose import sentences, shorten
+from st_bridge.story import Line
+
+SENTENCES = 4
+LONGEST_BYTES = 220
+READ_CHARACTERS = 6_000  # of one message
+_TERM = regex.compile(r"\p{Lu}\p{Ll}{2,}|\p{Ll}{5,}|\d+")
+_HAN_PAIR = regex.compile(r"\p{Han}{2}")
+
+
+def extract_card(lines: Sequence[Line]) -> Card:
+    """The most telling sentence from each quarter of the scene."""
+    said = [(line, each, _terms(each)) for line in lines for each in sentences(story_text(line.text[:READ_CHARACTERS]))]
+    if not said:
+        return Card()
+    spread = Counter(term for _, _, terms in said for term in terms)
+
+    def weight(item: tuple[Line, str, set[str]]) -> float:
+        # What a scene is about recurs in it, though not in every sentence; and the player's own acts drive it.
+        line, _, terms = item
+        topical = sum(math.log1p(spread[term]) * math.log(1 + len(said) / spread[term]) for term in terms)
+        return topical / math.sqrt(len(terms) + 6) * (1.2 if line.role == "user" else 1)
+
+    size = math.ceil(len(said) / SENTENCES)
+    best = [max(said[at : at + size], key=weight) for at in range(0, len(said), size)]
+    told = {id(item): signed(item[0].name, _fitted(item[1])) for item in best}
+    return Card(headline=told[id(max(best, key=weight))], summary=" … ".join(told.values()))
+
+
+def extract_headline(lines: Sequence[Line]) -> str:
+    """From one exchange only, since an old chat needs hundreds of these before its first reply."""
+    middle = len(lines) // 2
+    return extract_card(lines[max(middle - 1, 0) : middle + 1]).headline
+
+
+def plot_words_in(lines: Sequence[Line], words: Sequence[str]) -> list[str]:
+    text = "\n".join(line.text for line in lines).lower()
+    return [word for word in words if word.lower() in text]
+
+
+def key_quote(lines: Sequence[Line], word: str) -> Quote | None:
+    """The first sentence that holds a plot word. An English one must start a word: "loathe" is no oath."""
+    pattern = regex.compile((r"(?<![a-z])" if word.isascii() else "") + regex.escape(word), regex.IGNORECASE)
+    for line in lines:
+        if word.lower() in line.text.lower():
+            for sentence in sentences(story_text(line.text)):
+                if match := pattern.search(sentence):
+                    start = max(match.start() - 60, 0) if len(sentence.encode()) > LONGEST_BYTES else 0
+                    return Quote(message=line.key, name=line.name, text=_fitted(sentence[start:], 2 * LONGEST_BYTES))
+    return None
+
+
+def signed(name: str, text: str) -> str:
+    return f"{name}: {text}" if name else text
+
+
+def _fitted(sentence: str, most_bytes: int = LONGEST_BYTES) -> str:
+    return shorten(sentence, len(sentence) * most_bytes // max(len(sentence.encode()), 1))
+
+
+def _terms(sentence: str) -> set[str]:
+    return {
+        *_TERM.findall(sentence[1:] if sentence[0].isupper() else sentence),
+        *_HAN_PAIR.findall(sentence, overlapped=True),
+    }

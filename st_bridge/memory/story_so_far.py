@@ -1,0 +1,140 @@
+"""Writes the "story so far" zone: an overview, the key moments, and the newest scenes' cards. Pure."""
+
+from collections import Counter as Tally
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from st_bridge.memory.extracts import extract_card, extract_headline, key_quote, plot_words_in, signed
+from st_bridge.memory.summaries import Quote, Span
+from st_bridge.prose import is_chinese
+from st_bridge.providers import Counter
+from st_bridge.story import Line
+
+# Once the share is full, the overview and key moments get this much of it. Cards are then merged down to
+# CARDS_AFTER_MERGING, so that the next few chapters only append and the zone's start stays cached.
+OLDER_PART, CARDS_AFTER_MERGING = 0.45, 0.35
+HEADLINE_TOKENS = 40
+
+
+@dataclass(frozen=True)
+class Wording:
+    opening: str
+    closing: str
+    overview: str
+    moments: str
+    scene: str
+
+
+ENGLISH = Wording(
+    "[The story so far, summarised. All of it is past.]",
+    "[End of the summary. The chat goes on below.]",
+    "Overview (messages {}-{}):",
+    "Key moments:",
+    "Scene (messages {}-{}):",
+)
+CHINESE = Wording(
+    "[前情提要：以下均为已经发生的事。]",
+    "[提要结束，对话继续。]",
+    "概览（第{}-{}条）：",
+    "关键时刻：",
+    "场景（第{}-{}条）：",
+)
+
+
+class Teller:
+    def __init__(self, story: Sequence[Line], plot_words: Sequence[str], counter: Counter) -> None:
+        self._story = story
+        self._words = plot_words
+        self._counter = counter
+        self._wording = CHINESE if is_chinese("".join(line.text[:200] for line in story[-10:])) else ENGLISH
+
+    def cards_from(self, spans: Sequence[Span], tokens: int, merged: int) -> tuple[int, list[str]]:
+        """The index of the oldest scene that keeps its own card, and the cards from there on."""
+        tokens -= self._frame()
+        cards: list[str] = []
+        sizes = [0]
+        for span in reversed(spans):
+            if span.end <= merged or sizes[-1] > tokens:
+                break
+            cards.append(self._card(span))
+            sizes.append(sizes[-1] + self._size(cards[-1]))
+        kept = len(cards)
+        if sizes[-1] > (tokens if kept == len(spans) else tokens * (1 - OLDER_PART)):
+            kept = max(count for count, size in enumerate(sizes) if size <= max(tokens, 0) * CARDS_AFTER_MERGING)
+            kept = kept or int(len(sizes) > 1 and len(spans) > 1 and sizes[1] <= tokens * (1 - OLDER_PART))
+        return len(spans) - kept, cards[:kept][::-1]
+
+    def tell(self, older: Sequence[Span], overview: Span | None, cards: Sequence[str], tokens: int) -> str:
+        wording, parts = self._wording, []
+        room = tokens - self._frame()
+        if older:
+            room = int(room * OLDER_PART) if cards else room
+            moments = self._moments(older, room // 2)
+            heading = wording.overview.format(1, older[-1].end)
+            room -= sum(map(self._size, [heading, *moments]))
+            parts = [heading, *self._overview(older, overview, room), *moments]
+        text = "\n".join([wording.opening, *parts, *cards, wording.closing])
+        return self._counter.clip(text, tokens - 1)  # only a share of a few dozen tokens is too small for the frame
+
+    def _frame(self) -> int:
+        return self._size(self._wording.opening) + self._size(self._wording.closing) + 1
+
+    def _size(self, text: str) -> int:
+        return self._counter.count(text) + 1
+
+    def _lines(self, span: Span) -> Sequence[Line]:
+        return self._story[span.start : span.end]
+
+    def _card(self, span: Span) -> str:
+        lines = self._lines(span)
+        card = span.card if span.card and span.card.summary else extract_card(lines)
+        quotes = list(card.quotes)
+        for word in plot_words_in(lines, self._words):
+            quote = key_quote(lines, word)
+            if quote and len(quotes) < 4 and quote.text not in card.summary + "".join(each.text for each in quotes):
+                quotes.append(quote)
+        heading = self._wording.scene.format(span.start + 1, span.end)
+        return "\n".join([f"{heading} {card.summary}", *map(_quoted, quotes)])
+
+    def _headline(self, span: Span) -> str:
+        return span.card.headline if span.card and span.card.headline else extract_headline(self._lines(span))
+
+    def _moments(self, spans: Sequence[Span], room: int) -> list[str]:
+        """If not all fit, the rarest words win: one oath matters more than the fortieth secret."""
+        found = [(span, word) for span in spans for word in plot_words_in(self._lines(span), self._words)]
+        rarity = Tally(word for _, word in found)
+        room -= self._size(self._wording.moments)
+        chosen: dict[int, str] = {}
+        # Among equals, the earliest and then every other one, so that no stretch of the story goes without.
+        for _, (span, word) in sorted(
+            enumerate(found), key=lambda each: (rarity[each[1][1]], -(each[0] & -each[0] or 1e9))
+        ):
+            if room < HEADLINE_TOKENS:
+                break
+            if span.start not in chosen and (quote := key_quote(self._lines(span), word)):
+                headline = self._headline(span)
+                for text in (f"- {headline}\n{_quoted(quote)}", _quoted(quote))[quote.text in headline :]:
+                    if self._size(text) <= room:
+                        chosen[span.start] = text
+                        room -= self._size(text)
+                        break
+        return [self._wording.moments, *(chosen[at] for at in sorted(chosen))] if chosen else []
+
+    def _overview(self, spans: Sequence[Span], written: Span | None, room: int) -> list[str]:
+        """The model's overview as far as it reaches, then a headline for each scene, or for every few."""
+        parts = []
+        if written and written.card and written.card.summary:
+            spans = [span for span in spans if span.end > written.end]
+            parts = [self._counter.clip(written.card.summary, (room * 2 // 3 if spans else room) - 1)]
+            room -= self._size(parts[0])
+        count = min(len(spans), max(room // HEADLINE_TOKENS, 1))
+        for index in range(count):
+            share = room // (count - index)
+            if headline := self._counter.clip(self._headline(spans[index * len(spans) // count]), share - 3):
+                parts.append(f"- {headline}")
+                room -= self._size(parts[-1])
+        return parts
+
+
+def _quoted(quote: Quote) -> str:
+    return f"> {signed(quote.name, quote.text)}"

@@ -1,0 +1,69 @@
+"""Stored scene cards and overviews. They belong to messages, not to a chat, so a branch inherits them for free."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+from sqlite_utils import Database
+
+from st_bridge.story import Line, span_digest
+
+Kind = Literal["scene", "overview"]
+
+
+class Quote(BaseModel):
+    message: int  # the key of the message that says it, word for word
+    name: str
+    text: str
+
+
+class Card(BaseModel):
+    """With no summary, it records that the model was asked and could not write one."""
+
+    headline: str = ""
+    summary: str = ""
+    quotes: list[Quote] = []
+
+
+@dataclass(frozen=True)
+class Span:
+    start: int
+    end: int
+    card: Card | None = None
+
+
+class Summaries:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def save(self, kind: Kind, lines: Sequence[Line], card: Card) -> None:
+        values = [lines[0].key, len(lines), span_digest(lines), kind, card.model_dump_json()]
+        self._db.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?)", values)
+
+    def scenes(self, story: Sequence[Line], start: int, end: int) -> dict[int, Span]:
+        """By its first position, the longest card that stands there, wholly inside the range."""
+        positions = {story[at].key: at for at in range(start, end)}
+        rows = self._db.execute(
+            "SELECT first, length, digest, card FROM summaries"
+            " WHERE first IN (SELECT value FROM json_each(?)) AND kind = 'scene' ORDER BY length",
+            [json.dumps(list(positions))],
+        )
+        return {
+            at: Span(at, at + length, Card.model_validate_json(card))
+            for first, length, digest, card in rows
+            if (at := positions[first]) + length <= end and span_digest(story[at : at + length]) == digest
+        }
+
+    def overview(self, story: Sequence[Line], end: int) -> Span | None:
+        """The longest overview of the story's start that still stands, and ends by `end`."""
+        rows = self._db.execute(
+            "SELECT length, digest, card FROM summaries WHERE first = ? AND kind = 'overview' AND length <= ?"
+            " ORDER BY length DESC",
+            [story[0].key, end],
+        )
+        for length, digest, card in rows:
+            if span_digest(story[:length]) == digest:
+                return Span(0, length, Card.model_validate_json(card))
+        return None

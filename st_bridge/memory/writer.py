@@ -1,0 +1,216 @@
+"""Writes scene cards and overviews in the background. A reply never waits for them."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import Any
+
+from st_bridge.errors import BridgeError
+from st_bridge.ledger import Ledger
+from st_bridge.ledger.meter import Account, Meter
+from st_bridge.memory import asking
+from st_bridge.memory.extracts import extract_headline
+from st_bridge.memory.past import StoryPast
+from st_bridge.memory.summaries import Card, Span, Summaries
+from st_bridge.prose import rough_tokens
+from st_bridge.providers import Call, Counter, Message, text_of
+
+FREE_CATCH_UP = {"USD": Decimal("0.05"), "CNY": Decimal("0.35")}  # anything dearer is asked for first
+FREE_UNPRICED_TOKENS = 250_000
+ASKING_TOKENS, CARD_TOKENS = 600, 250  # of a lone scene call, for its price
+HIT_PRICE = 1 / 30  # of a miss, at the least favourable of DeepSeek's lists
+AT_ONCE = 3
+CALL_SECONDS = 120
+FIRST_PAUSE, LONGEST_PAUSE = 30, 3600
+OVERVIEW_TOKENS, MOST_NOTE_TOKENS = 900, 40_000
+MOST_CHATS = 32
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a turn leaves for the writer."""
+
+    past: StoryPast
+    account: Account
+    cheap: Call
+    room: int
+    boundary: int
+    merged: int
+    setting: str = ""
+    # The turn's prompt on the cheap model's lane, if it has one; how far that is cached; and for each message
+    # of the story, by its id, how many of the prompt's messages and tokens stand up to its end.
+    ride: Call | None = None
+    warm_tokens: int = 0
+    ends: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """Scenes that have left the log with no card."""
+
+    spans: list[Span]
+    cost: Decimal | None
+    needs_consent: bool
+
+
+@dataclass
+class _Desk:
+    job: Job
+    waiting: bool = True
+    busy: bool = False
+    caught_up_to: tuple[int, int] = (0, 0)  # the boundary, and the key of the message before it
+    problem: str = ""
+    pause: float = 0
+    resume_at: float = 0
+
+
+class SceneWriter:
+    def __init__(
+        self,
+        summaries: Summaries,
+        meter: Meter,
+        ledger: Ledger,
+        counter: Counter,
+        start: Callable[[Coroutine[Any, Any, None]], None],
+    ) -> None:
+        self._summaries, self._meter, self._ledger, self._counter, self._start = (
+            summaries,
+            meter,
+            ledger,
+            counter,
+            start,
+        )
+        self._desks: OrderedDict[tuple[str, str], _Desk] = OrderedDict()
+
+    def follow(self, job: Job, *, changed_past: bool = False) -> None:
+        """Each chat has one worker, which always goes on from the newest turn."""
+        key = (job.account.user, job.account.chat)
+        desk = self._desks[key] = self._desks.pop(key) if key in self._desks else _Desk(job)
+        desk.job, desk.waiting = job, True
+        if changed_past:
+            desk.caught_up_to = (0, 0)
+        for idle in [each for each, other in self._desks.items() if not other.busy][:-MOST_CHATS]:
+            del self._desks[idle]
+        if not desk.busy and time.monotonic() >= desk.resume_at:
+            desk.busy = True
+            self._start(self._work(desk))
+
+    def last_job(self, user: str, chat: str) -> Job | None:
+        desk = self._desks.get((user, chat))
+        return desk.job if desk else None
+
+    def status(self, user: str, chat: str) -> dict[str, Any] | None:
+        if (desk := self._desks.get((user, chat))) is None:
+            return None
+        job = desk.job
+        backlog = self.backlog(job)
+        return {
+            "scenes": len(job.past.scenes(0, job.boundary, job.room, with_rest=True)),
+            "unwritten": len(backlog.spans),
+            "cost": None if backlog.cost is None else float(backlog.cost),
+            "needs_consent": backlog.needs_consent,
+            "busy": desk.busy,
+            "problem": desk.problem,
+        }
+
+    def backlog(self, job: Job) -> Backlog:
+        spans = [span for span in job.past.scenes(0, job.boundary, job.room, with_rest=True) if span.card is None]
+        story = job.past.story
+        tokens = sum(rough_tokens(line.text) for span in spans for line in story[span.start : span.end])
+        currency, cheap = job.account.currency, job.cheap
+        rate = self._ledger.prices.rate(cheap.endpoint.profile.name, cheap.served_model, self._ledger.now(), currency)
+        cost = rate.cost(0, tokens + ASKING_TOKENS * len(spans), CARD_TOKENS * len(spans)) if rate else None
+        is_dear = tokens > FREE_UNPRICED_TOKENS if cost is None else cost > FREE_CATCH_UP[currency]
+        consent = job.past.settings.catch_up
+        return Backlog(spans, cost, bool(spans) and (consent == "no" or (is_dear and consent == "ask")))
+
+    async def _work(self, desk: _Desk) -> None:
+        try:
+            while desk.waiting:
+                desk.waiting = False
+                await self._write_ahead(desk)
+                await self._catch_up(desk)
+            desk.problem, desk.pause = "", 0
+        except (BridgeError, TimeoutError) as error:
+            # Extracts stand in meanwhile. A turn after the pause tries again.
+            desk.problem = error.message if isinstance(error, BridgeError) else "The summarising model took too long."
+            desk.pause = min(max(2 * desk.pause, FIRST_PAUSE), LONGEST_PAUSE)
+            desk.resume_at = time.monotonic() + desk.pause
+        finally:
+            desk.busy = False
+
+    async def _write_ahead(self, desk: _Desk) -> None:
+        job = desk.job
+        # The newest exchange may yet be swiped or edited.
+        settled = max(len(job.past.story) - 2, job.boundary)
+        for span in job.past.scenes(job.boundary, settled, job.room, with_rest=False):
+            if span.card is None and desk.job is job:
+                await self._write_scene(job, span)
+
+    async def _catch_up(self, desk: _Desk) -> None:
+        job = desk.job
+        reach = (job.boundary, job.past.story[job.boundary - 1].key if job.boundary else 0)
+        if desk.caught_up_to == reach or desk.waiting:
+            return
+        backlog = self.backlog(job)
+        spans = [] if backlog.needs_consent else backlog.spans[::-1]  # the newest matter most
+        for at in range(0, len(spans), AT_ONCE):
+            batch = (self._write_scene(job, span) for span in spans[at : at + AT_ONCE])
+            for failure in await asyncio.gather(*batch, return_exceptions=True):
+                if failure:
+                    raise failure
+            if desk.waiting:
+                return
+        if job.merged and not backlog.needs_consent:
+            await self._write_overview(job)
+        if not desk.waiting:
+            desk.caught_up_to = reach
+
+    async def _write_scene(self, job: Job, span: Span) -> None:
+        lines = job.past.story[span.start : span.end]
+        alone = replace(job.cheap, messages=[asking.lone_scene_request(lines, job.setting)])
+        card = None
+        # A chat's own instructions can drown ours, so the one retry goes without them.
+        for call in (self._riding(job, span) or alone, alone):
+            card = asking.read_card(await self._ask(call, job, "scene", asking.SCENE_TOKENS), lines)
+            if card:
+                break
+        self._summaries.save("scene", lines, card or Card())
+
+    def _riding(self, job: Job, span: Span) -> Call | None:
+        """The chat's own prompt, cut so that it cannot see the future, if that is cheaper than the scene alone."""
+        lines = job.past.story[span.start : span.end]
+        sent = [job.ends[line.id] for line in lines if line.id in job.ends]
+        if job.ride is None or span.start < job.boundary or not sent:
+            return None
+        count, tokens = sent[-1]
+        warm = min(job.warm_tokens, tokens)
+        if warm * HIT_PRICE + tokens - warm > sum(rough_tokens(line.text) for line in lines):
+            return None
+        messages: Sequence[Message] = job.ride.messages[:count]
+        first, last = (text_of(messages[at - 1].get("content")) for at in (sent[0][0], count))
+        return replace(job.ride, messages=[*messages, asking.scene_request(lines, first, last)])
+
+    async def _write_overview(self, job: Job) -> None:
+        story = job.past.story
+        earlier = self._summaries.overview(story, job.merged)
+        if earlier and earlier.end == job.merged:
+            return
+        start, notes = (earlier.end, [earlier.card.summary]) if earlier and earlier.card else (0, [])
+        spans = job.past.scenes(start, job.merged, job.room, with_rest=True)
+        is_long = len(spans) * CARD_TOKENS > MOST_NOTE_TOKENS
+        for span in spans:
+            card = span.card or Card()
+            notes.append((card.headline if is_long else card.summary) or extract_headline(story[span.start : span.end]))
+        tokens = min(OVERVIEW_TOKENS, max(job.room // 16, 80))
+        call = replace(job.cheap, messages=[asking.overview_request(notes, tokens)])
+        summary = (await self._ask(call, job, "overview", tokens * 3 // 2)).strip()
+        self._summaries.save("overview", story[: job.merged], Card(summary=summary or " ".join(notes)))
+
+    async def _ask(self, call: Call, job: Job, purpose: str, tokens: int) -> str:
+        prompt = sum(self._counter.count(text_of(message.get("content"))) for message in call.messages)
+        async with asyncio.timeout(CALL_SECONDS):
+            return (await self._meter.ask(replace(call, reply_limit=tokens), job.account, purpose, prompt)).content

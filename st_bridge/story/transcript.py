@@ -1,0 +1,114 @@
+"""Archives a gateway request's messages as part of a chat, and labels them as SillyTavern's extension would."""
+
+import json
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from st_bridge.prose import fingerprint
+from st_bridge.providers import Message, text_of
+from st_bridge.store import ChatStates
+from st_bridge.story.align import Note, NoteDepths, assign_ids, continues, fit, settle_notes
+from st_bridge.story.archive import Archive, Line, Listed, Role
+from st_bridge.turn import Block
+
+SPEAKERS = ("user", "assistant", "tool")
+PROBES = 8
+
+
+@dataclass(frozen=True)
+class _Said:
+    """One message of the story. A tool call and its results are one, so that no chapter ends between them."""
+
+    places: list[int]
+    role: Role
+    name: str
+    text: str
+    hash: str
+
+
+def take_transcript(
+    archive: Archive, states: ChatStates, user: str, chat_id: str, messages: Sequence[Message]
+) -> tuple[str, list[Block]]:
+    """The chat's id, found from the messages if none is given, and the messages as blocks."""
+    opening = next((at for at, each in enumerate(messages) if each["role"] in SPEAKERS), len(messages))
+    prefilled = messages[-1]["role"] == "assistant"
+    spoken, notes = _read(messages, opening, len(messages) - prefilled)
+    chat_id = chat_id or _recognise(archive, user, [each.hash for each in spoken]) or uuid.uuid4().hex
+    narrated, depths = settle_notes([note for note, _ in notes], states.load(user, chat_id, NoteDepths))
+    states.save(user, chat_id, depths)
+    narration = [each for (_, each), stays in zip(notes, narrated, strict=True) if stays]
+    said = sorted([*spoken, *narration], key=lambda each: each.places[0])
+    ids = {at: each for one, each in zip(said, _store(archive, user, chat_id, said), strict=True) for at in one.places}
+
+    def block(at: int, message: Message) -> Block:
+        if at in ids:
+            return Block(message, "history", "chatHistory", "a chat message", ids[at])
+        if at < opening:
+            return Block(message, "preset", "system", "the system prompt")
+        if message["role"] == "assistant":
+            return Block(message, "prefill", "prefill", "the start of the reply")
+        return Block(message, "injection", "chatHistory", "a system message inside the chat")
+
+    return chat_id, [block(at, message) for at, message in enumerate(messages)]
+
+
+def _read(messages: Sequence[Message], start: int, end: int) -> tuple[list[_Said], list[tuple[Note, _Said]]]:
+    groups: list[list[int]] = []
+    notes: list[tuple[int, int]] = []
+    for at in range(start, end):
+        if messages[at]["role"] not in SPEAKERS:
+            notes.append((at, len(groups)))
+        elif messages[at]["role"] == "tool" and groups:
+            groups[-1].append(at)
+        else:
+            groups.append([at])
+    spoken = [_said(messages, places) for places in groups]
+    described = [(_said(messages, [at]), before) for at, before in notes]
+    return spoken, [
+        (Note(each.hash, spoken[before - 1].hash, len(spoken) - before), each) for each, before in described
+    ]
+
+
+def _said(messages: Sequence[Message], places: list[int]) -> _Said:
+    first = messages[places[0]]
+    texts = [text_of(messages[at].get("content")) for at in places]
+    role: Role = first["role"] if first["role"] in SPEAKERS else "narrator"
+    if calls := first.get("tool_calls"):
+        role = "tool"
+        texts.insert(1, json.dumps(calls, ensure_ascii=False))
+    text = "\n".join(filter(None, texts))
+    # Clients differ in whether they trim a reply before they send it back.
+    return _Said(places, role, (first.get("name") or "")[:200], text, fingerprint(role, text.strip()))
+
+
+def _recognise(archive: Archive, user: str, hashes: Sequence[str]) -> str | None:
+    probes = {f"{each}:0" for each in (*hashes[:2], *hashes[-PROBES:])}
+    matches = []
+    for chat_id in archive.chats_holding(user, probes):
+        lines = [line for line in archive.chat(user, chat_id).lines if line.role != "narrator"]
+        if strength := continues(lines, hashes):
+            matches.append((strength, -len(lines), chat_id, bool(fit(lines, hashes).trimmed)))
+    matches.sort(reverse=True)
+    # A whole chat is the same story whichever fork it is filed under. A chat's end is not.
+    is_ambiguous = len(matches) > 1 and matches[0][0] == matches[1][0] and matches[0][3]
+    return matches[0][2] if matches and not is_ambiguous else None
+
+
+def _store(archive: Archive, user: str, chat_id: str, said: Sequence[_Said]) -> list[str]:
+    if not said:
+        return []
+    chat = archive.chat(user, chat_id)
+    hashes = [each.hash for each in said]
+    placed = fit(chat.lines, hashes)
+    trimmed = chat.lines[placed.trimmed.start : placed.trimmed.stop]
+    whole = [*hashes[: placed.opening], *(line.hash for line in trimmed), *hashes[placed.opening :]]
+    ids = assign_ids(chat.lines, whole)
+    known: dict[str, _Said | Line] = {each.hash: each for each in trimmed} | {each.hash: each for each in said}
+    keep = next((at for at, line in enumerate(chat.lines) if at == len(ids) or line.id != ids[at]), len(chat.lines))
+    listed = [
+        Listed(id=each_id, hash=each, role=known[each].role, name=known[each].name, text=known[each].text)
+        for each_id, each in zip(ids[keep:], whole[keep:], strict=True)
+    ]
+    archive.update(chat, listed, keep=keep, base=chat.revision)
+    return [*ids[: placed.opening], *ids[placed.opening + len(trimmed) :]]
