@@ -1,0 +1,105 @@
+"""Ways of playing a story: through the bridge, and the three that it is measured against."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from statistics import mean
+
+from bench.stage import RULES, Charge, Stage, exact_counter, open_stage
+from bench.stories import Step, Story
+from harness.simulated import MODEL, Said, SimulatedPage, build
+from st_bridge.context.sizes import prompt_tokens
+from st_bridge.providers import Message, Shaping
+from st_bridge.providers.shaping import shape
+from st_bridge.sandbox import Script
+
+# Plays one turn, and says how many messages its prompt held word for word.
+Play = Callable[[Step, list[Said]], Awaitable[int]]
+
+
+@dataclass
+class Run:
+    charges: dict[str, list[Charge]] = field(default_factory=dict)
+    turn_calls: list[int] = field(default_factory=list)  # which of the charges are the turns' own
+    windows: list[int] = field(default_factory=list)
+
+    def cost(self, rule: str) -> Decimal:
+        return sum((charge.cost for charge in self.charges[rule]), Decimal())
+
+    @property
+    def mean_prompt(self) -> float:
+        charges = self.charges[RULES[0]]
+        return mean(charges[at].hit + charges[at].miss for at in self.turn_calls)
+
+
+async def replay(story: Story, contender: Callable[[Stage], Play]) -> Run:
+    run = Run()
+    async with open_stage() as stage:
+        play, messages = contender(stage), list[Said]()
+        for step in story.steps:
+            if step.line:
+                messages.append(Said("user", step.line, "Player"))
+            stage.sandbox.say(Script(step.reply))
+            run.turn_calls.append(len(stage.sandbox.bill))
+            run.windows.append(await play(step, messages))
+            messages.append(Said("assistant", step.reply, step.setup.speaker.removesuffix(".png")))
+            await stage.services.idle()  # a player reads and types for longer than a scene call takes
+        run.charges = {rule: stage.charges(rule) for rule in RULES}
+    return run
+
+
+def _window(stage: Stage, user: str, chat: str) -> int:
+    last = stage.services.last_prompts.get(user, chat)
+    assert last
+    return sum(bool(piece.block.message_id) for piece in last.plan.pieces)
+
+
+def through_plugin(stage: Stage) -> Play:
+    page = SimulatedPage(stage.session, stage.provider_url)
+
+    async def play(step: Step, messages: list[Said]) -> int:
+        page.messages = messages
+        await page.generate(step.setup)
+        return _window(stage, "player", page.chat)
+
+    return play
+
+
+def through_gateway(stage: Stage) -> Play:
+    async def play(step: Step, messages: list[Said]) -> int:
+        prompt = [message for message, _ in build(step.setup, messages)]
+        body = {"model": MODEL, "messages": prompt, "enable_thinking": False, "context_budget": step.setup.context}
+        async with stage.session.post("/v1/chat/completions", json=body, headers={"X-Bridge-Chat": "story"}) as answer:
+            answer.raise_for_status()
+        return _window(stage, "@gateway", "story")
+
+    return play
+
+
+def trimming(limit: int, at_a_time: int = 1, *, lore_last: bool = False) -> Callable[[Stage], Play]:
+    """Drops the oldest messages to fit. One at a time, with lore on top, is stock SillyTavern."""
+
+    def contender(stage: Stage) -> Play:
+        start = 0
+
+        async def play(step: Step, messages: list[Said]) -> int:
+            nonlocal start
+            if at_a_time == 1:  # stock fills the window afresh on every turn
+                start = max(start - 8, 0)
+            while True:
+                prompt: list[Message] = [each for each, _ in build(step.setup, messages[start:], lore_last=lore_last)]
+                if prompt_tokens(prompt, exact_counter()) <= limit or start >= len(messages) - 1:
+                    break
+                start = min(start + at_a_time, len(messages) - 1)
+            body = {
+                "model": MODEL,
+                "messages": shape(prompt, Shaping(), deepseek=True),
+                "thinking": {"type": "disabled"},
+            }
+            async with stage.session.post(f"{stage.provider_url}/chat/completions", json=body) as answer:
+                answer.raise_for_status()
+            return len(messages) - start
+
+        return play
+
+    return contender

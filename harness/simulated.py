@@ -1,0 +1,145 @@
+"""A stand-in for SillyTavern's page, for runs that are too long or too many for a browser.
+
+It builds prompts in SillyTavern's order, and sends them as the extension does or, for comparison, as stock does.
+"""
+
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiohttp import ClientResponse, ClientSession
+
+from st_bridge.prose import fingerprint
+
+Json = dict[str, Any]
+MODEL = "deepseek-flash"
+
+
+@dataclass
+class Said:
+    role: str
+    text: str
+    name: str = ""
+    hidden: bool = False
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+@dataclass
+class Entry:
+    """A lorebook entry above the history. `facts` are the extension's further fields, such as `probability`."""
+
+    id: str
+    text: str
+    constant: bool = False
+    order: int = 100
+    facts: Json = field(default_factory=dict)
+
+
+@dataclass
+class Setup:
+    """A preset, card and lorebook, as they stand on one turn."""
+
+    main: str = "Write the next reply in this story."
+    card: str = ""
+    speaker: str = "card.png"
+    book: Sequence[Entry] = ()
+    active: Sequence[str] = ()
+    note: str = ""
+    note_depth: int = 4
+    after: str = ""
+    rewrite: Callable[[Said, int], str] = lambda said, depth: said.text  # regex scripts, given the depth
+    version: str = "1"  # changes when the player edits any of these
+    context: int = 64_000  # less the reply
+    request: Json = field(default_factory=dict)
+
+    @property
+    def fired(self) -> list[Entry]:
+        return sorted((each for each in self.book if each.constant or each.id in self.active), key=lambda e: e.order)
+
+
+def build(setup: Setup, history: Sequence[Said], *, lore_last: bool = False) -> list[tuple[Json, Json]]:
+    """Each message of the prompt, with its label."""
+
+    def system(identifier: str, text: str) -> list[tuple[Json, Json]]:
+        return [({"role": "system", "content": text}, {"identifier": identifier})] if text else []
+
+    log = [
+        ({"role": said.role, "content": setup.rewrite(said, len(history) - 1 - at)}, {"message": said.id})
+        for at, said in enumerate(history)
+    ]
+    at = max(len(log) - setup.note_depth, 0)
+    log[at:at] = system("chatHistory-0", setup.note)
+    lore = system("worldInfoBefore", "\n".join(entry.text for entry in setup.fired))
+    head = system("main", setup.main) + ([] if lore_last else lore) + system("charDescription", setup.card)
+    tail = (lore if lore_last else []) + system("jailbreak", setup.after)
+    return head + system("newMainChat", "[Start a new Chat]") + [each for each in log if each[0]["content"]] + tail
+
+
+class SimulatedPage:
+    """One chat, open in a page. `session` must carry the sidecar's address and token."""
+
+    def __init__(self, session: ClientSession, provider_url: str, user: str = "player", parent: str = "") -> None:
+        self.session = session
+        self.chat = uuid.uuid4().hex
+        self.messages: list[Said] = []
+        self._provider_url, self._user, self._parent = provider_url, user, parent
+        self._synced: list[Json] = []
+        self._revision = ""
+
+    def branch(self, length: int) -> "SimulatedPage":
+        page = SimulatedPage(self.session, self._provider_url, self._user, parent=self.chat)
+        page.messages = [Said(**vars(said)) for said in self.messages[:length]]
+        return page
+
+    async def post(self, route: str, body: Json) -> ClientResponse:
+        return await self.session.post(f"/st/{route}", json=body, headers={"X-Bridge-User": self._user})
+
+    async def ask(self, route: str, **body: Any) -> Any:
+        response = await self.post(route, {"chat": self.chat, "card": "card.png", **body})
+        answer = await response.json()
+        if not response.ok:
+            raise RuntimeError(answer["error"]["message"])
+        return answer
+
+    async def generate(self, setup: Setup, kind: str = "send") -> Any:
+        """Ask for a reply to the messages as they stand, and return the sidecar's whole answer."""
+        prepared = await self._prepare(setup)
+        visible = [said for said in self.messages if not said.hidden]
+        start = next((at for at, said in enumerate(visible) if said.id == prepared["window_from"]), 0)
+        prompt = build(setup, visible[start:])
+        request = {
+            "chat_completion_source": "deepseek",
+            "reverse_proxy": self._provider_url,
+            "proxy_password": "sk-simulated",
+            "model": MODEL,
+            "messages": [message for message, _ in prompt],
+            **setup.request,
+        }
+        sources = {
+            "lore": [{"title": each.id, **vars(each), **each.facts} for each in setup.fired],
+            "lore_versions": {each.id: fingerprint(each.facts.get("raw", each.text)) for each in setup.book},
+            "injections": [{"key": "2_floating_prompt", "text": setup.note, "depth": setup.note_depth}],
+            "version": setup.version,
+            "window_from": prepared["window_from"],
+        }
+        return await self.ask(
+            "generate",
+            request=request,
+            turn=uuid.uuid4().hex,
+            kind=kind,
+            card=setup.speaker,
+            labels=[label for _, label in prompt],
+            lifted=prepared["lift"],
+            context_limit=setup.context,
+            sources=sources,
+        )
+
+    async def _prepare(self, setup: Setup) -> Any:
+        listed = [{**vars(said), "hash": fingerprint(said.text)} for said in self.messages]
+        pairs = enumerate(zip(self._synced, listed, strict=False))
+        keep = next((at for at, (old, new) in pairs if old != new), min(len(listed), len(self._synced)))
+        about = {"card": setup.speaker, "parent": self._parent, "context_limit": setup.context}
+        answer = await self.ask("prepare", base=self._revision, keep=keep, messages=listed[keep:], **about)
+        self._synced, self._revision = listed, answer["revision"]
+        return answer
