@@ -4,9 +4,10 @@ import regex
 
 # A full stop ends a sentence only before a space, and not after a title or an initial. Closing quotes stay with it.
 _CLOSERS = r"""[\p{Pe}\p{Pf}"'*_]*"""
+_NO_END = r"(?:\b(?:Mr|Mrs|Ms|Dr|St|vs|e\.g|i\.e|[A-Z])|^\s{0,8}\d{1,3})\.\s"
+# A run of marks is tried only from its first, or a model that repeats one without end would take quadratic time.
 _END = regex.compile(
-    rf"[。！？]+{_CLOSERS}\s*|(?<!\b(?:Mr|Mrs|Ms|Dr|St|vs|e\.g|i\.e|[A-Z])|^\s{{0,8}}\d{{1,3}})[.!?…]++{_CLOSERS}\s+|\n\s*",
-    regex.MULTILINE,
+    rf"[。！？]+{_CLOSERS}\s*|(?<![.!?…])[.!?…]++{_CLOSERS}+\s(?<!{_NO_END})\s*|\n\s*", regex.MULTILINE
 )
 _HAN = regex.compile(r"\p{Han}")
 
@@ -34,6 +35,8 @@ def shorten(text: str, characters: int) -> str:
     """At most so many characters, cut between words where the script has them."""
     if len(text) <= characters:
         return text
-    start = text[: max(characters - 1, 0)]
+    if characters < 1:
+        return ""
+    start = text[: characters - 1]
     words = start.rpartition(" ")[0]
     return (words if len(words) > characters * 0.7 else start).rstrip(" ,;:，、；：") + "…"

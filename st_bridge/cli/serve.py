@@ -29,16 +29,21 @@ def serve(host: str, port: int, managed: bool) -> None:
 
 
 async def _serve(config: Config, host: str, port: int, managed: bool) -> None:
+    try:
+        app = create_app(config)
+    except (OSError, UnicodeDecodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        text = f"ST Bridge cannot use {config.token_path} ({cause}); check that file, or set ST_BRIDGE_HOME elsewhere."
+        raise BridgeError("no_token", text) from error
     # Cancelling a handler when its client hangs up is what makes Stop abort the provider's call.
-    runner = web.AppRunner(
-        create_app(config), handler_cancellation=True, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS
-    )
+    runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
     await runner.setup()
     try:
         try:
             await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        except (OSError, UnicodeError) as error:
+            number = getattr(error, "errno", None) or 0
+            cause = os.strerror(number) if number > 0 else "no such address"
             raise BridgeError(
                 "cannot_listen", f"ST Bridge cannot listen on {host}:{port} ({cause}); choose another --port or --host."
             ) from error

@@ -12,6 +12,7 @@ from st_bridge.ledger.rows import Entry, Ledger
 from st_bridge.providers import Call, Chunk, Client, Counter, NotRunError, Reply, ReplyLimit, Request, build_request
 
 RETRIES = 3
+NO_SUCH_ADDRESS = (404, 405)
 # DeepSeek sends usage only at the end, so a reply that passes the player's limit is read on, unseen, for this long.
 MOST_OVERRUN_TOKENS = 2_000
 
@@ -55,58 +56,78 @@ class Meter:
         """Yield the answer and gather it in `reply`. Only a call that did not run is tried again."""
         entry = account.entry(call, purpose)
         request = build_request(call, prompt_tokens)
-        beta = request.prefilled
+        address, plain = (request.url(call.endpoint.url, beta=beta) for beta in (request.prefilled, False))
 
-        def worth_retrying(error: BaseException) -> bool:
-            nonlocal beta
-            if isinstance(error, NotRunError) and beta and error.http_status == 404:
-                beta = False  # a proxy that serves prefix completion at its plain address
-                return True
-            return isinstance(error, NotRunError) and error.may_pass
+        async def begin() -> tuple[Chunk | None, AsyncGenerator[Chunk]]:
+            chunks = self._attempt(call, request, address, self._ledger.begin(entry, prompt_tokens), reply)
+            return await anext(chunks, None), chunks
 
-        retries = stamina.retry_context(worth_retrying, attempts=RETRIES + 1, timeout=None, wait_initial=0.5)
-        async for attempt in retries:
-            with attempt:
-                row = self._ledger.begin(entry, prompt_tokens)
-                async with aclosing(self._attempt(call, request, row, reply, beta=beta)) as chunks:
-                    async for chunk in chunks:
-                        yield chunk
-
-    async def _attempt(
-        self, call: Call, request: Request, row: int, reply: Reply, *, beta: bool
-    ) -> AsyncGenerator[Chunk]:
-        limit = ReplyLimit(call.reply_limit, self._counter) if call.thinks and call.reply_limit else None
-        began = time.monotonic()
-        outcome = "stopped"  # unless something else is learnt: the reader went away
+        begin_patiently = stamina.retry(on=_may_pass, attempts=RETRIES + 1, timeout=None, wait_initial=0.5)(begin)
         try:
-            url = request.url(call.endpoint.url, beta=beta)
-            async with aclosing(self._client.send(call.endpoint, url, request.body)) as chunks:
-                async for chunk in chunks:
-                    if limit:
-                        limit.apply(chunk)
-                    if reply.first_token_ms is None and (chunk.content or chunk.reasoning):
-                        reply.first_token_ms = round((time.monotonic() - began) * 1000)
-                    reply.add(chunk)
-                    yield chunk
-                    if limit and limit.overrun > MOST_OVERRUN_TOKENS and not reply.usage:
-                        reply.finish_reason = "length"
-                        return
-            outcome = "done"
+            first, rest = await begin_patiently()
+        except NotRunError as error:
+            if address == plain or error.http_status not in NO_SUCH_ADDRESS:
+                raise
+            address = plain  # a proxy that serves prefix completion at its plain address
+            first, rest = await begin_patiently()
+        async with aclosing(rest):
+            if first:
+                yield first
+            async for chunk in rest:
+                yield chunk
+
+    async def _attempt(self, call: Call, request: Request, url: str, row: int, reply: Reply) -> AsyncGenerator[Chunk]:
+        limit = ReplyLimit(call.reply_limit, self._counter) if call.thinks and call.reply_limit else None
+        outcome = "stopped"  # unless something else is learnt: the reader went away
+        last = Chunk({})
+        try:
+            async with aclosing(self._read(call, request, url, reply, limit)) as chunks:
+                async for last in chunks:
+                    yield last
+                    if limit and limit.overrun > MOST_OVERRUN_TOKENS and not reply.finish_reason:
+                        break
+                else:
+                    outcome = "done"
         except NotRunError as error:
             outcome = "refused"
             self._ledger.refuse(row, error.http_status)
             raise
         except BridgeError:
             outcome = "cut"
-            raise
+            if not (limit and limit.reached):  # past the limit, the player has the whole reply
+                raise
         finally:
             if outcome != "refused":
                 self._settle(row, reply, outcome, unseen_tokens=limit.overrun if limit else 0)
+        if limit and limit.reached and not reply.finish_reason:
+            reply.finish_reason = "length"
+            yield Chunk({**last.data, "choices": [{"index": 0, "delta": {}, "finish_reason": "length"}]})
+
+    async def _read(
+        self, call: Call, request: Request, url: str, reply: Reply, limit: ReplyLimit | None
+    ) -> AsyncGenerator[Chunk]:
+        began = time.monotonic()
+        async with aclosing(self._client.send(call.endpoint, url, request.body)) as chunks:
+            async for chunk in chunks:
+                if limit:
+                    limit.apply(chunk)
+                if reply.first_token_ms is None and (chunk.content or chunk.reasoning):
+                    reply.first_token_ms = round((time.monotonic() - began) * 1000)
+                reply.add(chunk)
+                yield chunk
 
     def _settle(self, row: int, reply: Reply, outcome: str, unseen_tokens: int) -> None:
-        if reply.usage:
-            self._ledger.complete(row, reply.usage, reply.model, reply.first_token_ms)
+        if reply.given_up:
+            outcome = "cut"
+        # Some hosts send a running usage with every chunk, which is not the bill until the reply has ended.
+        if reply.usage and (reply.finish_reason or outcome == "done"):
+            ending = "cut" if reply.given_up else "done"
+            self._ledger.complete(row, reply.usage, reply.model, reply.first_token_ms, ending)
         else:
             reasoning = self._counter.count(reply.reasoning)
-            output = reasoning + self._counter.count(reply.content) + unseen_tokens
+            output = reasoning + self._counter.count(reply.content + reply.tool_text) + unseen_tokens
             self._ledger.estimate(row, outcome, output, reasoning, reply.first_token_ms)
+
+
+def _may_pass(error: BaseException) -> bool:
+    return isinstance(error, NotRunError) and error.may_pass

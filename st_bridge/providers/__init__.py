@@ -3,8 +3,9 @@
 from st_bridge.providers.call import Call, Message, Shaping, effort_level, text_of
 from st_bridge.providers.client import Client
 from st_bridge.providers.failures import BrokenOffError, NotRunError, fault_in
+from st_bridge.providers.limit import Counter, ReplyLimit
 from st_bridge.providers.profiles import DEEPSEEK, PLAIN, Endpoint, Profile, Thinking, profile_named
-from st_bridge.providers.reply import Chunk, Counter, Reply, ReplyLimit, Usage
+from st_bridge.providers.reply import Chunk, Reply, Usage
 from st_bridge.providers.request import Request, build_request
 
 __all__ = [

@@ -1,6 +1,7 @@
 """Sends one request and reads its answer, streamed or not."""
 
 import json
+import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 
@@ -9,11 +10,20 @@ import aiohttp
 from st_bridge.errors import BridgeError
 from st_bridge.providers import failures
 from st_bridge.providers.profiles import Endpoint
+from st_bridge.providers.proxy import Proxies
 from st_bridge.providers.reply import Chunk
 
 IDLE_SECONDS = 300.0  # what DeepSeek's own client allows; keep-alive comments count as activity
 CONNECT_SECONDS = 20.0
 MOST_ERROR_BYTES = 65_536
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_NEVER_SENT = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.NonHttpUrlClientError,
+    ValueError,  # an address that does not parse
+)
 
 
 class Client:
@@ -23,38 +33,52 @@ class Client:
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),  # one session serves every user
         )
+        self._proxies = Proxies()
 
     async def close(self) -> None:
         await self._session.close()
 
     async def send(self, endpoint: Endpoint, url: str, body: dict[str, Any]) -> AsyncGenerator[Chunk]:
         """Closing this generator, or cancelling its reader, drops the connection and so aborts the call."""
-        headers = {"Content-Type": "application/json", **_authorization(endpoint), **endpoint.headers}
-        try:
-            # A redirect is not followed, so that a key goes only to the address that it was set for.
-            response = await self._session.post(url, data=json.dumps(body), headers=headers, allow_redirects=False)
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, ValueError) as error:
-            raise failures.unreachable(endpoint) from error
-        except aiohttp.NonHttpUrlClientError as error:
-            raise failures.unreachable(endpoint) from error
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise _broken(error) from error
-        async with response:
+        async with await self._post(endpoint, url, body) as response:
             if response.status != 200:
                 raise failures.refusal(response.status, await _error_body(response), endpoint)
+            finished = False
             try:
                 async for chunk in _chunks(response, endpoint, streamed=bool(body.get("stream"))):
+                    finished = finished or bool(chunk.finish_reason)
                     yield chunk
             except (aiohttp.ClientError, TimeoutError) as error:
-                raise _broken(error) from error
+                if not finished:  # otherwise the reply is whole, and at most its usage is lost
+                    raise _broken(error) from error
+
+    async def _post(self, endpoint: Endpoint, url: str, body: dict[str, Any]) -> aiohttp.ClientResponse:
+        headers, data = _headers(endpoint), json.dumps(body)
+        # aiohttp's errors quote addresses and headers, which may hold a password, so none is kept as the cause.
+        try:
+            proxy = self._proxies.for_url(url)
+        except ValueError:
+            raise failures.unreachable(endpoint) from None
+        try:
+            # A redirect is not followed, so that a key goes only to the address that it was set for.
+            return await self._session.post(url, data=data, headers=headers, proxy=proxy, allow_redirects=False)
+        except _NEVER_SENT:
+            raise failures.unreachable(endpoint, proxied=bool(proxy)) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _broken(error) from None
 
 
-def _authorization(endpoint: Endpoint) -> dict[str, str]:
+def _headers(endpoint: Endpoint) -> dict[str, str]:
+    own = {name.strip(): value.strip() for name, value in endpoint.headers.items()}
+    if not all(_HEADER_NAME.fullmatch(name) and value.isprintable() for name, value in own.items()):
+        text = "A custom header holds a character that no header can; correct it under Additional Parameters."
+        raise failures.NotRunError("bad_header", text, None)
     key = endpoint.key.strip()
     if not (key.isascii() and key.isprintable()):
         raise failures.NotRunError("bad_key", "Your API key holds a character that no key has; paste it again.", None)
-    overridden = any(name.lower() == "authorization" for name in endpoint.headers)
-    return {"Authorization": f"Bearer {key}"} if key and not overridden else {}
+    usual = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
+    replaced = {name.lower() for name in own}
+    return {name: value for name, value in usual.items() if name.lower() not in replaced} | own
 
 
 def _broken(error: Exception) -> BridgeError:
@@ -74,21 +98,28 @@ async def _error_body(response: aiohttp.ClientResponse) -> str:
 async def _chunks(response: aiohttp.ClientResponse, endpoint: Endpoint, *, streamed: bool) -> AsyncIterator[Chunk]:
     if not streamed or response.content_type in ("application/json", "text/html"):
         chunk = _parse(await response.read(), endpoint)
-        if not chunk.choice:
+        if not chunk.choice.get("message"):
             raise failures.not_a_reply()
-        if streamed:  # a host that ignores `stream`
-            chunk.choice["delta"] = chunk.choice.pop("message", {})
-        yield chunk
+        yield _as_event(chunk) if streamed else chunk
         return
     finished = False
     async for data in _events(response.content):
         if data == b"[DONE]":
             return
         chunk = _parse(data, endpoint)
-        finished = finished or bool(chunk.choice.get("finish_reason"))
+        finished = finished or bool(chunk.finish_reason)
         yield chunk
     if not finished:
         raise failures.cut_off()
+
+
+def _as_event(whole: Chunk) -> Chunk:
+    """For a host that ignores `stream`."""
+    for choice in whole.data["choices"]:
+        choice["delta"] = choice.pop("message", None) or {}
+        for index, call in enumerate(choice["delta"].get("tool_calls") or ()):
+            call.setdefault("index", index)
+    return Chunk({**whole.data, "object": "chat.completion.chunk"})
 
 
 async def _events(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
@@ -105,11 +136,10 @@ async def _events(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
 
 def _parse(raw: bytes, endpoint: Endpoint) -> Chunk:
     try:
-        data = json.loads(raw)
-    except ValueError as error:
-        raise failures.not_a_reply() from error
-    if not isinstance(data, dict):
-        raise failures.not_a_reply()
-    if data.get("error"):
-        raise failures.failed_inside(raw.decode(errors="replace"), endpoint)
-    return Chunk(data)
+        text = raw.decode("utf-8-sig")
+        data = json.loads(text)
+        if isinstance(data, dict) and data.get("error"):
+            raise failures.failed_inside(text, endpoint)
+        return Chunk.checked(data)
+    except (ValueError, RecursionError):
+        raise failures.not_a_reply() from None

@@ -46,12 +46,13 @@ def refusal(status: int, body: str, endpoint: Endpoint) -> NotRunError:
     return NotRunError(code, text, status)
 
 
-def unreachable(endpoint: Endpoint) -> NotRunError:
+def unreachable(endpoint: Endpoint, *, proxied: bool = False) -> NotRunError:
     try:
-        host = urlsplit(endpoint.url).hostname
+        host = urlsplit(endpoint.url.strip()).hostname
     except ValueError:
         host = None
-    text = f"The provider at {host or 'that address'} could not be reached; check your network and the API address."
+    suspect = "the proxy in HTTPS_PROXY" if proxied else "your network"
+    text = f"The provider at {host or 'that address'} could not be reached; check {suspect} and the API address."
     return NotRunError("unreachable", text, None)
 
 
@@ -74,7 +75,7 @@ def failed_inside(body: str, endpoint: Endpoint) -> BrokenOffError:
 
 def fault_in(reply: Reply) -> BridgeError | None:
     """What is wrong with a reply that came back whole, under HTTP 200."""
-    if reply.finish_reason in ("insufficient_system_resource", "aborted"):
+    if reply.given_up:
         return BrokenOffError("failed", "The provider was too busy to finish; use Continue, or swipe for a new reply.")
     if reply.finish_reason == "content_filter":
         return BrokenOffError("moderated", "The provider's filter ended this reply; reword your message or swipe.")
@@ -92,10 +93,11 @@ def provider_words(body: str, endpoint: Endpoint) -> str:
     try:
         error = json.loads(body)
         error = error.get("error", error)
-        said = str(error.get("message", "") if isinstance(error, dict) else error)
+        said = str((error.get("message") or error.get("detail") if isinstance(error, dict) else error) or "")
     except (ValueError, AttributeError, RecursionError):
         said = "" if body.lstrip().startswith("<") else body
-    for secret in (endpoint.key, *endpoint.headers.values()):
-        if len(secret) >= 8:
-            said = said.replace(secret, "[key]")
+    # A header's secret may be one word of it, as after "Bearer". A short one is hidden only where it stands alone.
+    for secret in (*endpoint.key.split(), *" ".join(endpoint.headers.values()).split()):
+        pattern = re.escape(secret)
+        said = re.sub(pattern if len(secret) >= 8 else rf"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])", "[key]", said)
     return re.sub(r"\s+", " ", said)[:300].strip(" .")

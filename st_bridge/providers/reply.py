@@ -1,8 +1,48 @@
 """What comes back from a provider, in one spelling."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+Count = Annotated[int, Field(ge=0, le=2**31)]
+
+
+class _Shape(BaseModel):
+    """The fields that we read. Any other may hold anything."""
+
+    model_config = ConfigDict(strict=True)
+
+
+class _Details(_Shape):
+    cached_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
+
+
+class _Usage(_Shape):
+    prompt_tokens: Annotated[Count, Field(ge=1)]  # hosts that do not count send zeros
+    completion_tokens: Count
+    prompt_cache_hit_tokens: Count | None = None
+    cached_tokens: Count | None = None
+    prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
+
+
+class _Message(_Shape):
+    content: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+
+
+class _Choice(_Shape):
+    index: int | None = None
+    delta: _Message | None = None
+    message: _Message | None = None
+    finish_reason: str | None = None
+
+
+class _Chunk(_Shape):
+    choices: list[_Choice] | None = None
 
 
 @dataclass(frozen=True)
@@ -15,18 +55,19 @@ class Usage:
     reasoning_tokens: int = 0
 
 
-def read_usage(usage: Any) -> Usage | None:
-    if not isinstance(usage, Mapping) or not isinstance(usage.get("prompt_tokens"), int):
+def read_usage(data: Any) -> Usage | None:
+    """Counts that cannot be right are no counts: the reply stands, and its row is an estimate."""
+    if data is None:
         return None
-    hits = usage.get("prompt_cache_hit_tokens")
-    if hits is None:
-        hits = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-    return Usage(
-        hit_tokens=hits,
-        miss_tokens=usage["prompt_tokens"] - (hits or 0),
-        output_tokens=usage.get("completion_tokens") or 0,
-        reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
-    )
+    try:
+        usage = _Usage.model_validate(data)
+    except ValidationError:
+        return None
+    prompt, output = usage.prompt_tokens_details or _Details(), usage.completion_tokens_details or _Details()
+    spellings = (usage.prompt_cache_hit_tokens, prompt.cached_tokens, usage.cached_tokens)
+    hits = next((count for count in spellings if count is not None), None)
+    misses = usage.prompt_tokens - (hits or 0)
+    return Usage(hits, misses, usage.completion_tokens, output.reasoning_tokens or 0) if misses >= 0 else None
 
 
 @dataclass
@@ -37,10 +78,19 @@ class Chunk:
     data: dict[str, Any]
     ends_reply: bool = False  # the reply was cut here, at the player's limit; only the usage is still to come
 
+    @classmethod
+    def checked(cls, data: Any) -> Self:
+        """Raises `ValueError` unless each field that we read has its type."""
+        _Chunk.model_validate(data)
+        return cls(data)
+
     @property
     def choice(self) -> dict[str, Any]:
-        choices = self.data.get("choices") or ()
-        return next((each for each in choices if isinstance(each, dict) and not each.get("index")), {})
+        return next((each for each in self.data.get("choices") or () if not each.get("index")), {})
+
+    @property
+    def finish_reason(self) -> str | None:
+        return self.choice.get("finish_reason") or None
 
     @property
     def message(self) -> dict[str, Any]:
@@ -70,6 +120,7 @@ class Reply:
     first_token_ms: int | None = None
     _content: list[str] = field(default_factory=list)
     _reasoning: list[str] = field(default_factory=list)
+    _tool_text: list[str] = field(default_factory=list)
 
     @property
     def content(self) -> str:
@@ -79,46 +130,25 @@ class Reply:
     def reasoning(self) -> str:
         return "".join(self._reasoning)
 
+    @property
+    def tool_text(self) -> str:
+        """The names and arguments of the tools that it called."""
+        return "".join(self._tool_text)
+
+    @property
+    def given_up(self) -> bool:
+        """The provider failed, though under HTTP 200."""
+        return self.finish_reason in ("insufficient_system_resource", "aborted")
+
     def add(self, chunk: Chunk) -> None:
         self._content.append(chunk.content)
         self._reasoning.append(chunk.reasoning)
-        self.model = _text(chunk.data.get("model")) or self.model
-        self.finish_reason = chunk.choice.get("finish_reason") or self.finish_reason
+        if (model := _text(chunk.data.get("model"))) and model.isprintable():
+            self.model = model
+        self.finish_reason = chunk.finish_reason or self.finish_reason
         # Some hosts send the usage twice: the last one counts, and they are never added.
         self.usage = read_usage(chunk.data.get("usage")) or self.usage
-        self.calls_tools = self.calls_tools or bool(chunk.message.get("tool_calls"))
-
-
-class Counter(Protocol):
-    def count(self, text: str) -> int: ...
-
-    def clip(self, text: str, tokens: int) -> str: ...
-
-
-class ReplyLimit:
-    """Ends a reply at the player's limit. The provider cannot, once `max_tokens` has been raised for thinking."""
-
-    def __init__(self, tokens: int, counter: Counter) -> None:
-        self._tokens = tokens
-        self._counter = counter
-        self._text = ""
-        self._at_most = 0
-        self.reached = False
-        self.overrun = 0
-
-    def apply(self, chunk: Chunk) -> None:
-        content = chunk.content
-        if self.reached:
-            self.overrun += self._counter.count(content)
-            chunk.message["content"] = ""
-        elif content:
-            # Pieces count for at least as much as their sum, so the whole is only counted near the limit.
-            self._at_most += self._counter.count(content)
-            if self._at_most > self._tokens:
-                self._at_most = self._counter.count(self._text + content)
-            if self._at_most > self._tokens:
-                chunk.message["content"] = self._counter.clip(self._text + content, self._tokens)[len(self._text) :]
-                self.reached = chunk.ends_reply = True
-            self._text += content
-        if self.reached and chunk.choice.get("finish_reason") == "stop":
-            chunk.choice["finish_reason"] = "length"
+        for call in chunk.message.get("tool_calls") or ():
+            self.calls_tools = True
+            if isinstance(function := call.get("function"), dict):
+                self._tool_text += map(_text, function.values())

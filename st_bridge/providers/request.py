@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from st_bridge.providers.call import Call, Message, text_of
-from st_bridge.providers.shaping import shape
+from st_bridge.providers.shaping import opening_thought, shape
 
 # Reasoning draws on `max_tokens`, so a player's limit of 300 would be spent before the reply began.
 THINKING_TOKENS = {"off": 0, "low": 8_000, "high": 16_000, "max": 32_000}
 MOST_STOPS = 16
 RANGES = {"temperature": (0, 2), "top_p": (1e-6, 1), "presence_penalty": (-2, 2), "frequency_penalty": (-2, 2)}
-COUNT_MARGIN = 256  # our count of a prompt leaves out a few of the provider's own markers
+MOST_LOGPROBS = 20
+COUNT_MARGIN = 512  # our count of a prompt leaves out the provider's markers, and its words on tools and thinking
 
 
 @dataclass(frozen=True)
@@ -28,34 +29,42 @@ class Request:
 
 def build_request(call: Call, prompt_tokens: int) -> Request:
     endpoint = call.endpoint
+    deepseek = endpoint.profile.deepseek_rules
     body: dict[str, Any] = {name: value for name, value in call.options.items() if value is not None}
-    body |= {"model": call.model if endpoint.keeps_model_names else call.served_model, "stream": call.stream}
+    body["model"] = call.model if endpoint.keeps_model_names else call.served_model
     if call.stream:
         body["stream_options"] = {"include_usage": True}
-    if call.reply_limit:
+    # The models that want the newer name refuse the older one. DeepSeek ignores the newer.
+    if call.reply_limit and (deepseek or "max_completion_tokens" not in body):
         body["max_tokens"] = call.reply_limit
     body |= endpoint.added_fields
+    body["stream"] = call.stream  # the front end can read only what it asked for
+    messages = shape(call.messages, call.shaping, deepseek=deepseek)
     prefilled = False
-    if endpoint.profile.deepseek_rules:
+    if deepseek:
         _repair_sampling(body)
         _set_thinking(body, call, prompt_tokens)
-        messages = shape([*call.messages], call.shaping, deepseek=True)
         messages = _repair_json_mode(body, messages)
         _repair_tools(body, messages, thinks=call.thinks)
         prefilled = _mark_prefill(body, messages, call)
-    else:
-        messages = shape(call.messages, call.shaping, deepseek=False)
     body["messages"] = messages
-    return Request({name: value for name, value in body.items() if name not in endpoint.dropped_fields}, prefilled)
+    dropped = endpoint.dropped_fields - ({"stream"} if call.stream else set())
+    return Request({name: value for name, value in body.items() if name not in dropped}, prefilled)
 
 
 def _repair_sampling(body: dict[str, Any]) -> None:
     for name, (low, high) in RANGES.items():
         if isinstance(body.get(name), int | float):
             body[name] = min(max(body[name], low), high)
-    if isinstance(body.get("seed"), int | float) and body["seed"] < 0:  # front ends send -1 for "random"
-        del body["seed"]
+    seed = body.pop("seed", None)
+    if isinstance(seed, int) and seed >= 0:  # front ends send -1 for "random"
+        body["seed"] = seed % 2**63
     body.pop("n", None)
+    if not body["stream"]:
+        body.pop("stream_options", None)
+    top_logprobs = body.pop("top_logprobs", None)
+    if body.get("logprobs") and isinstance(top_logprobs, int):
+        body["top_logprobs"] = min(max(top_logprobs, 0), MOST_LOGPROBS)
     stop = body.pop("stop", [])
     stops = [each for each in (stop if isinstance(stop, list) else [stop]) if isinstance(each, str) and each]
     if stops:
@@ -70,7 +79,9 @@ def _set_thinking(body: dict[str, Any], call: Call, prompt_tokens: int) -> None:
         body["reasoning_effort"] = call.thinking
     profile = call.endpoint.profile
     if call.reply_limit and profile.context_tokens and profile.output_tokens:
-        room = profile.context_tokens - prompt_tokens - COUNT_MARGIN
+        # Tools and a schema become prompt text too, of at most a token for each character of their JSON.
+        unseen = len(json.dumps([body.get("tools"), body.get("response_format")]))
+        room = profile.context_tokens - prompt_tokens - unseen - COUNT_MARGIN
         body["max_tokens"] = max(1, min(call.reply_limit + THINKING_TOKENS[call.thinking], profile.output_tokens, room))
 
 
@@ -95,12 +106,13 @@ def _repair_tools(body: dict[str, Any], messages: list[Message], *, thinks: bool
     tools = body.pop("tools", None)
     choice = body.pop("tool_choice", None)
     if tools:
-        body["tools"] = [_without_empty_required(tool) for tool in tools]
+        body["tools"] = [_without_empty_required(tool) for tool in tools] if isinstance(tools, list) else tools
         if choice:
             # A forced tool is refused while thinking; the model is left to choose.
             body["tool_choice"] = "auto" if thinks and choice != "none" else choice
     for message in messages:
-        reasoning = message.pop("reasoning_content", None) or message.pop("reasoning", None) or ""
+        spellings = [message.pop(name, None) for name in ("reasoning_content", "reasoning")]
+        reasoning = next((each for each in spellings if each and isinstance(each, str)), "")
         if message["role"] != "assistant":
             continue
         # Beside tools DeepSeek demands the field on past replies, and bills what it holds.
@@ -127,13 +139,14 @@ def _mark_prefill(body: dict[str, Any], messages: list[Message], call: Call) -> 
         message.pop("prefix", None)
     last: Message = messages[-1] if messages else {"role": ""}
     uses_tools = "tools" in body or any(message["role"] == "tool" for message in messages)
-    if last["role"] != "assistant" or uses_tools or body.get("response_format") == {"type": "json_object"}:
+    wanted = body.get("response_format")
+    if last["role"] != "assistant" or uses_tools or (isinstance(wanted, dict) and wanted.get("type") == "json_object"):
         return False
     last["prefix"] = True
-    opening, closing = (mark.strip() for mark in call.shaping.thought_marks)
-    text = last["content"]
-    if call.thinks and opening and closing and isinstance(text, str) and text.lstrip().startswith(opening):
-        # An open thought is carried on by the model. A closed one is followed by the reply's first words.
-        thought, _, reply = text.lstrip().removeprefix(opening).partition(closing)
-        last["reasoning_content"], last["content"] = thought.strip(), reply.lstrip()
+    if call.thinks and (opened := opening_thought(last, call.shaping)):
+        speaker, rest = opened
+        thought, closed, reply = rest.partition(call.shaping.thought_marks[1].strip())
+        last["reasoning_content"] = thought.strip()
+        # With no content the model carries the thought on. Any content ends it, so a closed one needs some.
+        last["content"] = (speaker + reply.lstrip() or "\n") if closed else ""
     return True

@@ -13,14 +13,14 @@ def shape(messages: Sequence[Message], shaping: Shaping, *, deepseek: bool) -> l
     """New messages, post-processed as the player asked. DeepSeek then always gets the semi-strict form: it never
     renders `name`, and Pro hoists every later system message to the top of the prompt, which breaks the cache."""
     shaped = [dict(message) for message in messages]
+    for message in shaped:
+        if deepseek and message["role"] == "developer":
+            message["role"] = "system"
     if shaping.squash_system:
         shaped = _squash_system(shaped)
     if family := FAMILIES.get(shaping.mode.removesuffix("_tools")):
         shaped = _post_process(shaped, shaping, family, keep_tools=shaping.mode.endswith("_tools"))
     if deepseek:
-        for message in shaped:
-            if message["role"] == "developer":
-                message["role"] = "system"
         shaped = _post_process(shaped, shaping, "semi", keep_tools=True)
     return shaped
 
@@ -30,8 +30,9 @@ def _post_process(messages: list[Message], shaping: Shaping, family: str, *, kee
     for message in messages:
         message["content"] = message.get("content") or ""
         _sign(message, shaping, everyone=family == "single")
-        if not keep_tools:
+        if not (keep_tools and message.get("tool_calls")):  # an empty list is refused
             message.pop("tool_calls", None)
+        if not keep_tools:
             message.pop("tool_call_id", None)
         in_opening = in_opening and message["role"] == "system"
         late_system = message["role"] == "system" and not in_opening and family != "merge"
@@ -41,7 +42,20 @@ def _post_process(messages: list[Message], shaping: Shaping, family: str, *, kee
         first = next((at for at, message in enumerate(messages) if message["role"] != "system"), len(messages))
         if first == len(messages) or messages[first]["role"] != "user":
             messages.insert(first, {"role": "user", "content": OPENING_LINE})
+    if messages and messages[-1]["role"] == "assistant" and opening_thought(messages[-1], shaping):
+        # Joined to the reply before it, a prefilled thought would become part of the story.
+        return [*_join_neighbours(messages[:-1]), messages[-1]]
     return _join_neighbours(messages)
+
+
+def opening_thought(message: Message, shaping: Shaping) -> tuple[str, str] | None:
+    """If the message starts with a thought: the speaker's name before its mark, and all that follows the mark."""
+    opening, closing = (mark.strip() for mark in shaping.thought_marks)
+    if not (opening and closing):
+        return None
+    lead, found, rest = text_of(message.get("content")).partition(opening)
+    speakers = {f"{name}:" for name in (shaping.character, *shaping.group)}
+    return (lead.lstrip(), rest) if found and lead.strip() in {"", *speakers} else None
 
 
 def _sign(message: Message, shaping: Shaping, *, everyone: bool) -> None:
@@ -87,7 +101,7 @@ def _is_plain(message: Message) -> bool:
 def _joined(run: list[Message], separator: str) -> Message:
     if len(run) == 1:
         return run[0]
-    return {**run[-1], "content": _concatenate([each["content"] for each in run if each["content"]], separator)}
+    return {**run[-1], "content": _concatenate([each["content"] for each in run if each.get("content")], separator)}
 
 
 def _concatenate(contents: list[Any], separator: str) -> str | list[dict[str, Any]]:
@@ -97,7 +111,7 @@ def _concatenate(contents: list[Any], separator: str) -> str | list[dict[str, An
     for content in contents:
         for part in [{"type": "text", "text": content}] if isinstance(content, str) else content:
             if parts and parts[-1].get("type") == part.get("type") == "text":
-                parts[-1] = {"type": "text", "text": parts[-1]["text"] + separator + part["text"]}
+                parts[-1] = {"type": "text", "text": parts[-1].get("text", "") + separator + part.get("text", "")}
             else:
                 parts.append(part)
     return parts

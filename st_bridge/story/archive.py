@@ -94,6 +94,7 @@ class Archive:
         self, chat: Chat, listed: Sequence[Listed], *, keep: int = 0, base: str = "", name: str = "", card: str = ""
     ) -> Chat:
         """Make the chat its first `keep` messages, as they stood at revision `base`, followed by `listed`."""
+        chat = self.chat(chat.user, chat.id)  # another turn may have changed it since the caller looked
         if keep and (base != chat.revision or keep > len(chat.lines)):
             raise StaleError
         standing = 0
@@ -103,6 +104,12 @@ class Archive:
             standing += 1
         keep += standing
         if chat.revision and keep == len(chat.lines) and standing == len(listed):
+            if name:  # a chat or its card can be renamed while its messages stand
+                self._db.execute(
+                    "UPDATE chats SET name = :name, card = :card"
+                    " WHERE user = :user AND id = :id AND (name, card) != (:name, :card)",
+                    {"name": name, "card": card, "user": chat.user, "id": chat.id},
+                )
             return chat
         revision = secrets.token_hex(8)
         with self._db.atomic():

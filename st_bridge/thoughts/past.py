@@ -1,11 +1,12 @@
 """Past reasoning is not history: it is dear, it is not story fact, and in a group it belongs to one speaker."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from st_bridge.turn import Block
 
-LONGEST_NAME = 100
+_SPEAKER = re.compile(r"\s*+(?:.{1,100}: \s*)?")
 
 
 def without_past_reasoning(blocks: Sequence[Block], marks: tuple[str, str]) -> list[Block]:
@@ -35,6 +36,6 @@ def _stripped(block: Block, marks: tuple[str, str]) -> Block:
     else:
         return block
     # Only a speaker's name may stand before it. Anywhere else the marks are part of the story.
-    if not found or (lead.strip() and not (lead.endswith(": ") and len(lead) <= LONGEST_NAME)):
+    if not found or not _SPEAKER.fullmatch(lead):
         return replace(block, thought="")
     return replace(block.with_text(lead.lstrip() + reply.lstrip()), thought=thought.strip())

@@ -25,7 +25,8 @@ def create_app(config: Config, make_services: Callable[[Config], Services] = Ser
         await app[SERVICES].close()
 
     app = web.Application(
-        middlewares=[_require_token(config.bearer_token()), _explain_errors], client_max_size=MOST_BODY_BYTES
+        middlewares=[_require_token(config.bearer_token()), _explain_errors, _check_headers],
+        client_max_size=MOST_BODY_BYTES,
     )
     app.cleanup_ctx.append(lifetime)
     app.router.add_get("/health", _health)
@@ -39,11 +40,13 @@ async def _health(request: web.Request) -> web.Response:
 
 
 def _require_token(token: str) -> Middleware:
+    expected = token.strip().encode(errors="surrogateescape")
+
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        presented = given.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""
-        if request.path == "/health" or secrets.compare_digest(presented, token.encode()):
+        presented = given.strip().encode(errors="surrogateescape") if scheme.lower() == "bearer" else b""
+        if request.path == "/health" or (presented and secrets.compare_digest(presented, expected)):
             return await handler(request)
         refusal = BridgeError("bad_token", "Send ST Bridge's token as the API key; `st-bridge serve` says where.", 401)
         response = error_response(refusal)
@@ -51,6 +54,19 @@ def _require_token(token: str) -> Middleware:
         return response
 
     return check
+
+
+@web.middleware
+async def _check_headers(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Our own headers name things in the database, which holds only text."""
+    for name, value in request.raw_headers:
+        if name.lower().startswith(b"x-bridge-"):
+            try:
+                value.decode()
+            except UnicodeDecodeError:
+                text = f"The header {name.decode()} is not UTF-8; send it in UTF-8 or plain ASCII."
+                raise BridgeError("bad_request", text) from None
+    return await handler(request)
 
 
 @web.middleware

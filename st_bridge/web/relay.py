@@ -88,19 +88,16 @@ async def _stream_events(
     to_page = turn.kind != "gateway"
     if to_page:
         yield _event({"choices": [], "bridge": report})
-    yield _event(first.data)
-    finished = bool(first.choice.get("finish_reason"))
     try:
-        async for event in events:
+        event: Event | None = first
+        while event:
             if isinstance(event, Chunk):
-                finished = finished or bool(event.choice.get("finish_reason"))
                 yield _event(event.data)
                 if event.ends_reply and to_page:
                     yield DONE  # the player need not wait while the unseen rest is read for its usage
             elif to_page:
                 yield _event({"choices": [], "bridge": _report(event)})
-        if not finished:
-            yield _event({**first.data, "choices": [{"index": 0, "delta": {}, "finish_reason": "length"}]})
+            event = await anext(events, None)
     except BridgeError as error:
         yield _event(error_body(error))
     except Exception:

@@ -1,12 +1,12 @@
 """Reading a request: who sent it, and whether its body has the right shape."""
 
-import json
 import re
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import unquote
 
 from aiohttp import web
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic_core import from_json
 
 from st_bridge.errors import BridgeError
 from st_bridge.services import Services
@@ -18,7 +18,7 @@ Key = Annotated[str, Field(max_length=500)]
 
 # JavaScript can cut an emoji in half, and JSON then holds an escape that is no character. An escaped backslash and
 # a whole pair are matched first so that they are passed over.
-_HALF_CHARACTER = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
+_HALF_CHARACTER = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 
 
 class ContentPart(BaseModel):
@@ -52,27 +52,29 @@ class ChatRequest(BaseModel):
     reasoning_effort: str | float | None = None
     tools: list[dict[str, Any]] | None = None
 
-    @model_validator(mode="before")
+    @field_validator("max_tokens", "max_completion_tokens", mode="before")
     @classmethod
-    def _no_limit(cls, data: Any) -> Any:
+    def _no_limit(cls, limit: Any) -> Any:
         """Some clients say "no limit" with 0 or -1."""
-        if isinstance(data, dict) and data.get("max_tokens") in (0, -1):
-            return {**data, "max_tokens": None}
-        return data
+        return None if limit in (0, -1) else limit
 
 
 async def read_body(request: web.Request, shape: type[Body]) -> Body:
-    raw = await request.read()
-    if b"\\ud" in raw or b"\\uD" in raw:
-        raw = _HALF_CHARACTER.sub(lambda match: match[1] or rb"\ufffd", raw)
     try:
-        return shape.model_validate(json.loads(raw))
+        text = (await request.read()).decode("utf-8-sig")
+        if "\\ud" in text or "\\uD" in text:
+            text = _HALF_CHARACTER.sub(lambda match: match[1] or "\ufffd", text)
+        # This parser stops at a depth that all later code can still walk, and takes no NaN, as no provider does.
+        data = from_json(text, allow_inf_nan=False)
+    except (ValueError, web.RequestPayloadError):
+        text = "The request's body is not JSON in UTF-8, or is nested too deeply; correct it and send again."
+        raise BridgeError("bad_request", text) from None
+    try:
+        return shape.model_validate(data)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         where = ".".join(map(str, problem["loc"])) or "the body"
         raise BridgeError("bad_request", f"The request is not valid at {where}: {problem['msg']}.") from None
-    except (ValueError, RecursionError):
-        raise BridgeError("bad_request", "The request's body is not JSON, or is nested too deeply.") from None
 
 
 def tavern_user(request: web.Request) -> str:

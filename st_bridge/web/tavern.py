@@ -1,6 +1,6 @@
 """The door for SillyTavern. The plugin adds the user and their key to what the page sends."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated
 from urllib.parse import unquote
 
@@ -48,7 +48,7 @@ class StockTurn(BaseModel):
     kind: Kind
     chat: Key
     card: Key
-    time: Annotated[datetime, AwareDatetime]
+    time: Annotated[AwareDatetime, Field(gt=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(9999, 1, 1, tzinfo=UTC))]
     source: Key
     model: Key
     prompt_tokens: Count

@@ -1,18 +1,18 @@
 """Reads the request that SillyTavern meant for its own server, and makes the call that it asks for."""
 
+import re
 from typing import Any, Literal
-
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from st_bridge.errors import BridgeError
 from st_bridge.providers import DEEPSEEK, PLAIN, Call, Endpoint, Profile, Shaping, Thinking, effort_level
 from st_bridge.services import Services
+from st_bridge.web.custom_boxes import read_fields, read_headers, read_names
 from st_bridge.web.requests import ChatRequest
 
 # What SillyTavern's server passes on, for each source.
 SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty", "stop", "seed")
 CUSTOM_SAMPLING = (*SAMPLING, "top_k", "logit_bias", "n")
+TAKES_EFFORT = re.compile(r"koboldcpp/.+|(?:o1|o3|o3-mini|o4-mini)(?:-[\d-]+)?|gpt-5(?!.*chat).*")
 
 
 class TavernRequest(ChatRequest):
@@ -39,13 +39,16 @@ def profile_for(services: Services, source: str, model: str) -> Profile:
 
 
 def tavern_call(services: Services, body: TavernRequest, key: str, marks: tuple[str, str], *, squash: bool) -> Call:
+    if body.chat_completion_source == "custom":
+        named = read_fields(body.custom_include_body).get("model")
+        body = body.model_copy(update={"model": named}) if isinstance(named, str) else body
     endpoint = _endpoint(services, body, key)
     mode = body.custom_prompt_post_processing or ""
     return Call(
         endpoint,
         body.model,
         thinking=_thinking(body, endpoint),
-        reply_limit=body.max_tokens or body.max_completion_tokens,
+        reply_limit=_reply_limit(body, endpoint),
         stream=bool(body.stream),
         options=_options(body),
         shaping=Shaping(mode, squash, body.char_name, body.user_name, body.group_names, marks),
@@ -57,15 +60,14 @@ def _endpoint(services: Services, body: TavernRequest, key: str) -> Endpoint:
     if body.chat_completion_source == "custom":
         if not body.custom_url:
             raise BridgeError("no_address", "The Custom source has no address; enter one under API Connections.")
-        dropped = _yaml(body.custom_exclude_body)
         return Endpoint(
             profile,
             body.custom_url,
             key,
-            headers={name: str(value) for name, value in _yaml_fields(body.custom_include_headers).items()},
+            headers=read_headers(body.custom_include_headers),
             keeps_model_names=True,
-            added_fields=_yaml_fields(body.custom_include_body),
-            dropped_fields=frozenset(map(str, dropped if isinstance(dropped, list | dict) else [dropped])),
+            added_fields=read_fields(body.custom_include_body),
+            dropped_fields=read_names(body.custom_exclude_body),
         )
     if body.reverse_proxy:
         return Endpoint(profile, body.reverse_proxy, body.proxy_password or "")
@@ -74,12 +76,23 @@ def _endpoint(services: Services, body: TavernRequest, key: str) -> Endpoint:
     return Endpoint(profile, services.config.upstream, key)
 
 
+def _reply_limit(body: TavernRequest, endpoint: Endpoint) -> int | None:
+    """The slider's limit, unless the player replaced or removed it in a Custom body."""
+    if "max_tokens" in endpoint.dropped_fields:
+        return None
+    limit = endpoint.added_fields.get("max_tokens", body.max_tokens or body.max_completion_tokens)
+    return limit if isinstance(limit, int) and limit > 0 else None
+
+
 def _thinking(body: TavernRequest, endpoint: Endpoint) -> Thinking:
     """SillyTavern's reasoning box decides, unless the player wrote the switch into a Custom body themselves."""
-    effort = effort_level(endpoint.added_fields.get("reasoning_effort", body.reasoning_effort))
-    switch = endpoint.added_fields.get("thinking")
-    if isinstance(switch, dict):
-        return "off" if switch.get("type") == "disabled" else effort
+    own = endpoint.added_fields
+    effort = effort_level(own.get("reasoning_effort", body.reasoning_effort))
+    if (switch := own.get("thinking")) is not None:
+        on = switch.get("type") if isinstance(switch, dict) else switch
+        return "off" if on in (False, "disabled") else "high" if effort == "off" else effort
+    if own.get("reasoning_effort"):
+        return effort
     # Before 1.18 the model's name chose, and the box only showed the thoughts.
     if implied := endpoint.profile.implied_thinking.get(body.model.lower()):
         return "off" if implied == "off" else effort
@@ -90,25 +103,17 @@ def _options(body: TavernRequest) -> dict[str, Any]:
     given = body.model_extra or {}
     names = CUSTOM_SAMPLING if body.chat_completion_source == "custom" else SAMPLING
     options = {name: given.get(name) for name in names}
+    if body.chat_completion_source == "custom":
+        options["max_completion_tokens"] = body.max_completion_tokens
+        if TAKES_EFFORT.fullmatch(body.model) and body.reasoning_effort != "auto":
+            options["reasoning_effort"] = "minimal" if body.reasoning_effort == "min" else body.reasoning_effort
+        if body.model.startswith("gpt-5"):
+            options["verbosity"] = given.get("verbosity")
     if body.tools:
         options |= {"tools": body.tools, "tool_choice": given.get("tool_choice")}
-    if body.logprobs:
+    if body.logprobs and body.logprobs > 0:
         options |= {"logprobs": True, "top_logprobs": body.logprobs}
     if schema := body.json_schema:
         described = {"name": schema.get("name"), "strict": schema.get("strict", True), "schema": schema.get("value")}
         options["response_format"] = {"type": "json_schema", "json_schema": described}
     return options
-
-
-def _yaml(text: str | None) -> Any:
-    try:
-        return YAML(typ="safe", pure=True).load(text) if text else None
-    except YAMLError:
-        return None  # as SillyTavern does: a half-typed box must not stop the story
-
-
-def _yaml_fields(text: str | None) -> dict[str, Any]:
-    """SillyTavern takes a mapping or a list of mappings."""
-    parsed = _yaml(text)
-    mappings = [each for each in (parsed if isinstance(parsed, list) else [parsed]) if isinstance(each, dict)]
-    return {str(name): value for mapping in mappings for name, value in mapping.items()}
