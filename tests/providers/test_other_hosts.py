@@ -1,0 +1,159 @@
+"""Answers that DeepSeek would not give: other hosts' habits, and plain nonsense."""
+
+import json
+
+import pytest
+from aiohttp import web
+
+from tests.providers.mock_host import USAGE, delta, events, whole
+
+EARLY = {"prompt_tokens": 30, "completion_tokens": 1}
+
+
+def booked(rows):
+    [row] = rows()
+    return row.outcome, row.estimated, row.hit_tokens, row.miss_tokens, row.output_tokens
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        [delta("", "stop"), {"choices": [], "usage": USAGE}, "[DONE]"],
+        [delta("", "stop"), {"choices": None, "usage": USAGE}],
+        [delta("", "stop", usage=USAGE), {"choices": [], "usage": USAGE}, "[DONE]"],
+        [delta("", usage=EARLY), delta("", "stop", usage=USAGE), {"choices": [], "usage": None}, "[DONE]"],
+    ],
+)
+async def test_the_last_usage_counts_and_none_is_added(doors, host, rows, ending):
+    host.stream(delta("Hi"), *ending)
+    answer = await doors.custom(host.url, stream=True)
+    assert (answer.content, answer.finishes, answer.problems) == ("Hi", ["stop"], {})
+    assert booked(rows) == ("done", False, 10, 20, 7)
+
+
+async def test_a_running_usage_is_not_the_bill(doors, host, rows):
+    host.stream(delta("Hi", usage=EARLY))
+    assert list((await doors.custom(host.url, stream=True)).problems) == ["cut"]
+    assert booked(rows)[:2] == ("cut", True)
+
+
+@pytest.mark.parametrize(
+    ("usage", "hits", "misses"),
+    [(EARLY, None, 30), (EARLY | {"cached_tokens": 8}, 8, 22), (EARLY | {"prompt_cache_hit_tokens": 0}, 0, 30)],
+)
+async def test_hits_are_unknown_unless_the_host_counts_them(doors, host, rows, usage, hits, misses):
+    host.answer(whole(usage=usage))
+    await doors.custom(host.url)
+    assert booked(rows) == ("done", False, hits, misses, 1)
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        "many",
+        {"prompt_tokens": 30},
+        {"prompt_tokens": 0, "completion_tokens": 0},
+        USAGE | {"prompt_tokens": True},
+        USAGE | {"completion_tokens": "7"},
+        USAGE | {"completion_tokens": -7},
+        USAGE | {"completion_tokens": 10**30},
+        USAGE | {"prompt_cache_hit_tokens": 31},
+        USAGE | {"prompt_tokens_details": [10]},
+        USAGE | {"completion_tokens_details": {"reasoning_tokens": {}}},
+    ],
+)
+async def test_counts_that_cannot_be_right_give_an_estimate(doors, host, rows, usage):
+    host.answer(whole(usage=usage))
+    answer = await doors.custom(host.url)
+    assert (answer.content, answer.problems) == ("Well met.", {})
+    assert booked(rows) == ("done", True, 0, 2, 3)
+
+
+@pytest.mark.parametrize(
+    "chunk",
+    [
+        "{not json",
+        "[1]",
+        "null",
+        pytest.param("[" * 100_000, id="deep"),
+        {"choices": 5},
+        {"choices": {"0": {}}},
+        {"choices": ["Hi"]},
+        {"choices": [{"delta": "Hi", "message": "Hi"}]},
+        {"choices": [{"delta": {"content": 5}, "message": {"content": 5}}]},
+        {"choices": [{"delta": {"reasoning_content": ["Hm"]}}]},
+        {"choices": [{"delta": {"tool_calls": "roll"}}]},
+        {"choices": [{"delta": {}, "finish_reason": {"why": "stop"}}]},
+    ],
+)
+async def test_a_malformed_chunk_is_a_clear_error(doors, host, rows, chunk):
+    host.answer(chunk if isinstance(chunk, str) else json.dumps(chunk))
+    host.stream(chunk)
+    host.stream(delta("Hi"), chunk, delta("", "stop", usage=USAGE))
+    answers = [await doors.custom(host.url, stream=stream) for stream in (False, True, True)]
+    assert [(answer.status, answer.content) for answer in answers] == [(502, ""), (502, ""), (200, "Hi")]
+    assert [list(answer.problems) for answer in answers] == [["not_a_reply"]] * 3
+    assert [(row.outcome, row.estimated) for row in rows()] == [("cut", True)] * 3
+
+
+@pytest.mark.parametrize(("body", "kind"), [("<html>Welcome</html>", "text/html"), (b'"\xff"', "application/json")])
+async def test_a_web_page_or_broken_text_is_no_reply(doors, host, stream, body, kind):
+    host.answer(body, content_type=kind)
+    assert list((await doors.custom(host.url, stream=stream)).problems) == ["not_a_reply"]
+
+
+async def test_an_error_in_mid_stream_is_an_event_and_is_not_retried(doors, host):
+    host.stream(delta("Hi"), {"error": {"message": "Upstream overloaded.", "code": 503}})
+    answer = await doors.custom(host.url, stream=True)
+    assert (answer.status, answer.content, answer.lines[-1], len(host.paths)) == (200, "Hi", "[DONE]", 1)
+    assert "(Upstream overloaded)" in answer.problems["failed"]
+
+
+async def test_a_filtered_reply_says_so(doors, host):
+    host.stream(delta("Hi", "content_filter"))
+    assert list((await doors.custom(host.url, stream=True)).problems) == ["moderated"]
+
+
+async def test_a_stream_with_no_finish_reason_is_given_none(doors, host):
+    host.stream(delta("Hi"), "[DONE]")
+    answer = await doors.custom(host.url, stream=True)
+    assert (answer.content, answer.finishes, answer.problems) == ("Hi", [], {})
+
+
+async def test_a_host_that_ignores_stream_is_still_streamed(doors, host, rows):
+    reply = whole()
+    reply["choices"][0]["message"]["tool_calls"] = [{"id": "c1"}]
+    host.answer(reply)
+    [choice] = (await doors.custom(host.url, stream=True)).choices
+    assert choice["delta"] == {"role": "assistant", "content": "Well met.", "tool_calls": [{"id": "c1", "index": 0}]}
+    assert booked(rows) == ("done", False, 10, 20, 7)
+
+
+async def test_long_lines_and_other_line_ends_are_read(doors, host):
+    text = events(delta("长" * 100_000), delta("。", "stop")).replace("\n", "\r\n").replace("data: ", "event: x\ndata:")
+    host.answer(text, content_type="text/event-stream")
+    assert (await doors.custom(host.url, stream=True)).content == "长" * 100_000 + "。"
+
+
+async def test_half_an_emoji_from_the_provider_is_passed_on(doors, host, rows):
+    thought = {"model": "m\ud83d", "choices": [{"delta": {"reasoning": "I should smile \ud83d"}}]}
+    host.stream(thought, delta("\ud83d"), delta("\ude00", "stop", usage=USAGE))
+    answer = await doors.custom(host.url, stream=True)
+    assert (answer.content, answer.problems) == ("\ud83d\ude00", {})
+    assert answer.report["thought"]["extract"].startswith("I should smile")
+    assert rows()[0].model == "llama-3"
+
+
+async def test_a_connection_that_drops_after_the_reply_is_no_failure(doors, aiohttp_server, rows):
+    async def reply_and_drop(request):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(events(delta("Hi", "stop", usage=USAGE)).encode())
+        request.transport.close()
+        return response
+
+    app = web.Application()
+    app.router.add_post("/chat/completions", reply_and_drop)
+    answer = await doors.custom(f"http://127.0.0.1:{(await aiohttp_server(app)).port}", stream=True)
+    assert (answer.content, answer.problems) == ("Hi", {})
+    assert booked(rows) == ("done", False, 10, 20, 7)

@@ -1,0 +1,111 @@
+import pytest
+
+from st_bridge.sandbox import Script
+from tests.web.doors import HELLO, KEY
+
+PLAIN_BODY = {"model": "llama-3", "messages": HELLO, "stream": False}
+ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+
+
+async def test_another_model_gets_no_deepseek_fields_and_no_routing(doors, host, rows):
+    await doors.ask("settings", changes={"route": "deep"})
+    messages = [{"role": "user", "content": "Hi", "name": "Ann"}, {"role": "assistant", "content": "She"}]
+    sampling = {"max_tokens": 50, "top_k": 40, "n": 2, "temperature": 3, "seed": -1}
+    answer = await doors.custom(f"{host.url}/v1", messages, include_reasoning=True, reasoning_effort="high", **sampling)
+    assert host.bodies == [PLAIN_BODY | sampling | {"messages": messages}]
+    assert (host.paths, host.headers[0]["Authorization"]) == (["/v1/chat/completions"], f"Bearer {KEY}")
+    assert answer.report["route"]["name"] == "off"
+    assert [(row.provider, row.thinking, row.cost) for row in rows()] == [("openai-compatible", "", None)]
+
+
+async def test_a_deepseek_model_gets_deepseek_s_rules_under_its_own_name(doors, host):
+    await doors.custom(host.url, [*HELLO, {"role": "assistant", "content": "She"}], "deepseek-v4.1-flash", seed=-1)
+    [body] = host.bodies
+    assert (body["model"], body["thinking"], body.get("seed")) == ("deepseek-v4.1-flash", {"type": "disabled"}, None)
+    assert (host.paths, body["messages"][-1]["prefix"]) == (["/beta/chat/completions"], True)
+
+
+async def test_no_address_says_where_to_enter_one(doors):
+    assert "API Connections" in (await doors.custom("")).problems["no_address"]
+
+
+@pytest.mark.parametrize(
+    ("box", "added"),
+    [
+        ("min_p: 0.1\nprovider: {order: [a, b]}", {"min_p": 0.1, "provider": {"order": ["a", "b"]}}),
+        ("- min_p: 0.1\n- stray\n- mirostat: no", {"min_p": 0.1, "mirostat": "no"}),
+        ('{"temperature": 0.2}', {"temperature": 0.2}),
+        ("version: 2024-13-01\nsince: 2024-06-01\n7: x", {"version": "2024-13-01", "since": "2024-06-01", "7": "x"}),
+        ("stream: true", {}),
+        ("min_p: [0.1", {}),
+        ("just words", {}),
+        ("a: .nan", {}),
+        ("a: !!binary aGk=", {}),
+        ("a: !!bool perhaps", {}),
+        ("a: &a [*a]", {}),
+        pytest.param("a: " + "[" * 600, {}, id="deep"),
+        pytest.param(ALIASES, {}, id="aliases"),
+    ],
+)
+async def test_the_body_box_adds_fields_and_a_broken_one_adds_none(doors, host, box, added):
+    assert (await doors.custom(host.url, temperature=1, custom_include_body=box)).status == 200
+    assert host.bodies == [PLAIN_BODY | {"temperature": 1} | added]
+
+
+@pytest.mark.parametrize("box", ["top_k", "- top_k\n- other", "top_k: true"])
+async def test_the_exclude_box_drops_fields(doors, host, box):
+    await doors.custom(host.url, top_k=40, custom_exclude_body=box)
+    assert host.bodies == [PLAIN_BODY]
+
+
+async def test_the_header_box_adds_and_replaces_headers(doors, host):
+    box = "authorization: Token own\nX-Flag: true\nX-Version: 2024-06-01\nX-Title: Café\nX-Block: |\n  text\n"
+    await doors.custom(host.url, custom_include_headers=box)
+    expected = {"Authorization": "Token own", "X-Flag": "true", "X-Version": "2024-06-01", "X-Title": "Café"}
+    for name, value in (expected | {"X-Block": "text"}).items():
+        assert host.headers[0].getall(name) == [value]
+
+
+@pytest.mark.parametrize(
+    ("box", "ticked", "effort"),
+    [
+        ("thinking: {type: enabled}", False, "high"),
+        ("thinking: {type: enabled}\nreasoning_effort: none", False, "high"),
+        ("thinking: {type: disabled}", True, None),
+        ("thinking: false", True, None),
+        ("reasoning_effort: max", False, "max"),
+        ("stream_options: {include_usage: true}", True, "high"),
+    ],
+)
+async def test_a_switch_in_the_body_box_wins(doors, sandbox, sandbox_url, box, ticked, effort):
+    answer = await doors.custom(sandbox_url, model="deepseek-flash", custom_include_body=box, include_reasoning=ticked)
+    assert (answer.status, bool(answer.reasoning)) == (200, bool(effort))
+    assert sandbox.requests[0].get("reasoning_effort") == effort
+
+
+@pytest.mark.parametrize(
+    ("boxes", "content"),
+    [
+        ({"custom_include_body": "max_tokens: 3"}, "One two three"),
+        ({"custom_exclude_body": "max_tokens"}, "One two three four"),
+    ],
+)
+async def test_the_boxes_can_change_the_limit(doors, sandbox, sandbox_url, boxes, content):
+    sandbox.say(Script("One two three four", "Count."))
+    answer = await doors.custom(sandbox_url, model="deepseek-flash", include_reasoning=True, max_tokens=1, **boxes)
+    assert answer.content == content
+
+
+async def test_a_model_in_the_body_box_decides_the_rules(doors, host):
+    await doors.custom(host.url, model="deepseek-flash", custom_include_body="model: llama-3")
+    assert host.bodies == [PLAIN_BODY]
+
+
+async def test_nonsense_in_the_body_box_is_the_provider_s_to_refuse(doors, sandbox_url):
+    assert (await doors.custom(sandbox_url, model="deepseek-flash", custom_include_body="tools: 5")).status == 422
+
+
+async def test_fields_for_other_makers_reasoning_models_are_passed_on(doors, host):
+    await doors.custom(host.url, model="gpt-5", max_completion_tokens=50, reasoning_effort="min", verbosity="low")
+    sent = {"model": "gpt-5", "max_completion_tokens": 50, "reasoning_effort": "minimal", "verbosity": "low"}
+    assert host.bodies == [PLAIN_BODY | sent]
