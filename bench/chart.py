@@ -13,7 +13,7 @@ def draw_curves(title: str, curves: Mapping[str, Sequence[float]]) -> str:
     """`curves` hold the money spent after each turn."""
     turns = max(map(len, curves.values()))
     highest = max(curve[-1] for curve in curves.values())
-    unit = 10 ** math.floor(math.log10(highest / 6))
+    unit: float = 10 ** math.floor(math.log10(highest / 6))
     step = next(size * unit for size in (1, 2, 5, 10) if highest / (size * unit) <= 6)
     top = math.ceil(highest / step) * step
 

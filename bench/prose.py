@@ -13,7 +13,7 @@ LANGUAGES = ("en", "zh")
 _ENGLISH = (
     "Maren|The harbourmaster|Old Tobin|A grey courier|The widow Ash|Her brother|The ferryman|Captain Orrel|The clerk",
     "carried|counted|hid|mended|sold|studied|burned|borrowed|weighed|followed|described|forgot",
-    "the tide tables|a brass key|three letters|the last of the oil|a torn sail|the ledger|a stranger's coat|the bell rope",
+    "the tide tables|a brass key|three letters|the last of the oil|a torn sail|the ledger|a stranger's coat|the rope",
     "beside the north stair|under the pier|at the customs house|in the lamp room|past the salt flats|behind the chapel",
     "before dawn.|while the rain held off.|and said nothing.|for the second time that week.|as the fog came in.",
 )

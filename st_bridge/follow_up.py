@@ -57,7 +57,7 @@ def record_lane(
 
 def scene_job(turn: Turn, past: StoryPast, plan: Plan, account: Account) -> Job | None:
     """Scene calls begin only when the prompt has filled half its budget, so a short chat pays for none."""
-    cheap = cheap_call(turn, past.settings)
+    cheap = cheap_call(turn.call, turn.deepseek, past.settings)
     is_due = plan.budget is not None and (plan.chapter.boundary > 0 or plan.tokens * 2 >= plan.budget)
     if cheap is None or turn.is_aside or not is_due:
         return None

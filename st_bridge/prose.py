@@ -52,3 +52,8 @@ def fingerprint(*parts: str) -> str:
 def rough_tokens(text: str) -> int:
     """Four bytes to a token holds for English and Chinese alike. For sizing what is too long to count."""
     return len(text.encode(errors="replace")) // 4 + 1
+
+
+def find_word(text: str, word: str) -> regex.Match[str] | None:
+    """A word from one of the player's lists. An English one must start a word: "loathe" is no oath."""
+    return regex.search((r"(?<![a-z])" if word[:1].isascii() else "") + regex.escape(word), text, regex.IGNORECASE)

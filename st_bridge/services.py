@@ -18,6 +18,7 @@ from st_bridge.providers import Client, profile_named
 from st_bridge.settings import SettingsStore
 from st_bridge.store import ChatStates, open_database
 from st_bridge.story import Archive
+from st_bridge.thoughts import Summariser
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class Services:
         self.summaries = Summaries(self.db)
         self.scenes = SceneWriter(self.summaries, self.meter, self.ledger, self.counter, self.in_background)
         self.images = Images(self.db, self.meter)
+        self.thoughts = Summariser(self.db, self.meter, self.ledger, self.counter, self.in_background)
         self.misses = Misses(self.db)
         self.last_prompts = LastPrompts()
         self._tasks: set[asyncio.Task[None]] = set()

@@ -52,7 +52,33 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     currency: Literal["USD", "CNY"] = "USD"
-    route: Annotated[Literal["deep", "fast", "off"], PER_CARD] = "off"
+
+    route: Annotated[Literal["auto", "deep", "fast", "off"], PER_CARD] = "auto"
+    threshold: Annotated[float, Field(gt=0, lt=1), PER_CARD] = 0.5
+    deep_share: Annotated[int | None, Field(ge=1, le=99), PER_CARD] = None  # percent; it then moves the threshold
+    deep_words: Annotated[Words, PER_CARD] = ()
+    fast_words: Annotated[Words, PER_CARD] = ()
+    deep_from_tokens: Annotated[int | None, Field(ge=1), PER_CARD] = None
+    weigh_cache: Annotated[bool, PER_CARD] = True
+    deep_model: Annotated[Word | None, PER_CARD] = None
+    deep_effort: Annotated[Literal["own", "low", "high", "max"], PER_CARD] = "own"
+    fast_model: Annotated[Word | None, PER_CARD] = None
+    fast_effort: Annotated[Literal["off", "low", "high", "max"], PER_CARD] = "off"
+
+    thought_mode: Literal["summary", "keywords", "full", "hidden"] = "summary"
+    thought_open: Literal["newest", "all", "none"] = "newest"
+    thought_keywords: Words = ()
+    thought_calls: bool = True
+    thought_as_is: Annotated[int, Field(ge=0)] = 500
+    thought_sentences: Annotated[int, Field(ge=1, le=5)] = 3
+    thought_characters: Annotated[int, Field(ge=40, le=2_000)] = 400
+    thought_input: Annotated[int, Field(ge=200, le=100_000)] = 6_000
+    thought_tokens: Annotated[int, Field(ge=20, le=2_000)] = 300
+    thought_at_once: Annotated[int, Field(ge=1, le=10)] = 2
+    thought_seconds: Annotated[float, Field(gt=0, le=120)] = 25
+    thought_cap_minutes: Annotated[int, Field(ge=0)] = 60
+    thought_cap_chat: Annotated[int, Field(ge=0)] = 300
+    thought_cap_day: Annotated[int, Field(ge=0)] = 600
 
     rearrange: Annotated[bool, PER_CARD] = True
     budget: Annotated[int | None, Field(ge=256, le=1_000_000), PER_CARD] = None

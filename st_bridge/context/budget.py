@@ -53,7 +53,8 @@ def shed_lore(
     """Drop `over` tokens of lore as SillyTavern would: keyword entries before constant ones, lowest order first."""
     kept = {each.lore.id: each for each in lifted}
     shed = []
-    for lore in sorted(sources.lore[::-1], key=lambda each: (each.constant, each.order)):
+    by_priority = sorted(sources.lore, key=lambda each: (not each.constant, -each.order))
+    for lore in reversed(by_priority):
         if over <= 0:
             break
         places = (sections.closing, sections.floating, sections.head)

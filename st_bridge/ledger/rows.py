@@ -121,6 +121,10 @@ class Ledger:
     def turn_rows(self, user: str, turn: str) -> list[Row]:
         return list(self._select("user = ? AND turn = ?", user, turn))
 
+    def calls_since(self, user: str, purpose: str, since: datetime, chat: str | None = None) -> int:
+        query = "SELECT count(*) FROM ledger WHERE user = ? AND time > ? AND purpose = ? AND chat = coalesce(?, chat)"
+        return int(self.db.execute(query, [user, time_text(since), purpose, chat]).fetchone()[0])
+
     def reprice(self) -> int:
         """Price every row afresh from the current list, and return how many changed."""
         # Priced before the write lock is taken, so that a running sidecar does not wait for it. A row that the

@@ -6,7 +6,7 @@ from st_bridge.providers.failures import BrokenOffError, NotRunError, fault_in
 from st_bridge.providers.limit import Counter, ReplyLimit
 from st_bridge.providers.profiles import DEEPSEEK, PLAIN, Endpoint, Profile, Thinking, profile_named
 from st_bridge.providers.reply import Chunk, Reply, Usage
-from st_bridge.providers.request import Request, build_request
+from st_bridge.providers.request import Request, build_request, prefill_of
 
 __all__ = [
     "DEEPSEEK",
@@ -29,6 +29,7 @@ __all__ = [
     "build_request",
     "effort_level",
     "fault_in",
+    "prefill_of",
     "profile_named",
     "text_of",
 ]

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from st_bridge.providers.call import Call, Message, text_of
 from st_bridge.providers.shaping import opening_thought, shape
@@ -50,6 +50,14 @@ def build_request(call: Call, prompt_tokens: int) -> Request:
     body["messages"] = messages
     dropped = endpoint.dropped_fields - ({"stream"} if call.stream else set())
     return Request({name: value for name, value in body.items() if name not in dropped}, prefilled)
+
+
+def prefill_of(call: Call) -> Literal["reply", "open thought"] | None:
+    """What a prefill has begun. Once the reply has, DeepSeek closes the reasoning at once."""
+    if not call.messages or call.messages[-1]["role"] != "assistant":
+        return None
+    request = build_request(call, prompt_tokens=0)
+    return None if not request.prefilled else "reply" if request.body["messages"][-1]["content"] else "open thought"
 
 
 def _repair_sampling(body: dict[str, Any]) -> None:

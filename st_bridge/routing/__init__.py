@@ -1,5 +1,6 @@
 """Chooses the model and thinking level for a turn. Pure."""
 
-from st_bridge.routing.decision import Route, choose_route
+from st_bridge.routing.decision import Calibration, Decision, LastRoute, Price, Route, Situation, decide
+from st_bridge.routing.score import Said
 
-__all__ = ["Route", "choose_route"]
+__all__ = ["Calibration", "Decision", "LastRoute", "Price", "Route", "Said", "Situation", "decide"]

@@ -10,7 +10,7 @@ from st_bridge.sandbox.script import Script
 
 _LENGTH = regex.compile(r"at most (\d+) (words|Chinese characters)")
 _BEGINS = regex.compile(r"The scene begins with “(.{0,30})", regex.DOTALL)
-_MARKED = regex.compile(r"<(scene|notes)>\n(.*)\n</\1>", regex.DOTALL)
+_MARKED = regex.compile(r"<(scene|notes|thought)>\n(.*)\n</\1>", regex.DOTALL)
 _SIGNATURE = regex.compile(r"^[^:\n]{1,40}: ", regex.MULTILINE)
 
 

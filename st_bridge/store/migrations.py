@@ -126,3 +126,14 @@ def m004_chapters(db: Database) -> None:
             currency TEXT NOT NULL
         )""")
     db.execute("CREATE INDEX misses_by_chat ON misses (user, chat)")
+
+
+@migrations()
+def m005_thoughts(db: Database) -> None:
+    db.execute("""
+        CREATE TABLE thought_summaries (
+            user TEXT NOT NULL,
+            digest TEXT NOT NULL,            -- of the reasoning
+            summary TEXT NOT NULL,
+            PRIMARY KEY (user, digest)
+        )""")

@@ -58,6 +58,11 @@ class Chat:
         """The messages that the model may see."""
         return [line for line in self.lines if not line.hidden]
 
+    @property
+    def players_line(self) -> str:
+        """The newest thing that the player wrote."""
+        return next((line.text for line in reversed(self.story) if line.role == "user"), "")
+
 
 class StaleError(Exception):
     """The change was made against another state of the chat. The front end must list the whole chat."""

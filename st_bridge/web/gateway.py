@@ -54,31 +54,45 @@ async def chat_completions(request: web.Request) -> web.StreamResponse:
         blocks=blocks,
         call=call,
         effort="high" if effort == "off" else effort,
-        force_thinking=body.enable_thinking,
+        force_thinking=_forced(body, call),
         labelled=True,
         overrides=_overrides(body),
     )
     return await relay(request, turn)
 
 
+def _forced(body: GatewayRequest, call: Call) -> bool | None:
+    """A request that says in so many words whether to think is not left to the router."""
+    if body.enable_thinking is None and body.model == AUTO and (body.thinking is not None or not call.thinks):
+        return call.thinks
+    return body.enable_thinking
+
+
 def _overrides(body: GatewayRequest) -> dict[str, object]:
     """A gateway client has no drawer, so its request carries the settings that matter."""
     catch_up = None if body.catch_up is None else "yes" if body.catch_up else "no"
     given = {"budget": body.context_budget, "rearrange": body.rearrange, "catch_up": catch_up}
-    return {name: value for name, value in given.items() if value is not None}
+    overrides: dict[str, object] = {name: value for name, value in given.items() if value is not None}
+    # A model that is named is kept, with the request's own thinking setting.
+    return overrides if body.model == AUTO else {**overrides, "route": "off", "deep_model": None, "fast_model": None}
 
 
-def _call(services: Services, body: GatewayRequest) -> Call:
+def endpoint(services: Services) -> Endpoint:
     config, profile = services.config, services.profile
     if profile.deepseek_rules and not config.api_key:
         raise BridgeError("no_key", "The gateway has no key; set DEEPSEEK_API_KEY and start it again.", 401)
+    return Endpoint(profile, config.upstream, config.api_key.get_secret_value() if config.api_key else "")
+
+
+def _call(services: Services, body: GatewayRequest) -> Call:
+    profile = services.profile
     if body.model == AUTO and not profile.models:
         raise BridgeError("no_model", "The model `auto` needs a provider that ST Bridge knows; name a model.")
     options = {**(body.model_extra or {}), "tools": body.tools}
     if not profile.deepseek_rules:
-        options |= body.model_dump(include={"thinking", "enable_thinking", "reasoning_effort"})
+        options |= body.model_dump(include={"thinking", "enable_thinking", "reasoning_effort", "max_completion_tokens"})
     return Call(
-        Endpoint(profile, config.upstream, config.api_key.get_secret_value() if config.api_key else ""),
+        endpoint(services),
         model=profile.models[0] if body.model == AUTO else body.model,
         thinking=_thinking(body, profile),
         reply_limit=body.max_tokens or body.max_completion_tokens,

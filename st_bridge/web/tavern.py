@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 from typing import Annotated
-from urllib.parse import unquote
 
 from aiohttp import web
 from pydantic import AwareDatetime, BaseModel, Field
@@ -12,13 +11,13 @@ from st_bridge.context.budget import base_budget
 from st_bridge.context.layout import Layout
 from st_bridge.context.window import window_start
 from st_bridge.ledger import Entry
-from st_bridge.providers import DEEPSEEK, Endpoint, effort_level
+from st_bridge.providers import effort_level
 from st_bridge.story import Listed, MissingTextError, StaleError
 from st_bridge.turn import Kind, Turn
 from st_bridge.web.relay import relay
 from st_bridge.web.requests import SERVICES, Key, read_body, tavern_user
 from st_bridge.web.tavern_labels import Label, labelled_blocks, unlabelled_blocks
-from st_bridge.web.tavern_request import TavernRequest, profile_for, tavern_call
+from st_bridge.web.tavern_request import TavernRequest, own_deepseek, profile_for, tavern_call
 from st_bridge.web.tavern_sources import TavernSources
 
 routes = web.RouteTableDef()
@@ -45,6 +44,7 @@ class Generate(BaseModel):
     labels: list[Label | None] | None = None
     thought_marks: tuple[str, str] = ("<think>", "</think>")
     squash: bool = False
+    think_once: bool = False
     lifted: bool = False  # whether SillyTavern left the trimming to us
     context_limit: Count = 0
     sources: TavernSources = TavernSources()
@@ -99,11 +99,8 @@ async def prepare(request: web.Request) -> web.Response:
 
 @routes.post("/st/generate")
 async def generate(request: web.Request) -> web.StreamResponse:
-    services = request.app[SERVICES]
     body = await read_body(request, Generate)
     asked = body.request
-    key = unquote(request.headers.get("X-Bridge-Key", ""))
-    own_key = unquote(request.headers.get("X-Bridge-DeepSeek-Key", ""))
     labels = body.labels if body.labels and len(body.labels) == len(asked.messages) else None
     effort = effort_level(asked.reasoning_effort)
     turn = Turn(
@@ -113,13 +110,14 @@ async def generate(request: web.Request) -> web.StreamResponse:
         chat=body.chat,
         card=body.card,
         blocks=labelled_blocks(asked.messages, labels) if labels else unlabelled_blocks(asked.messages),
-        call=tavern_call(services, asked, key, body.thought_marks, squash=body.squash),
+        call=tavern_call(request, asked, body.thought_marks, squash=body.squash),
         effort="high" if effort == "off" else effort,
         labelled=labels is not None,
         sources=body.sources.read(),
         context_limit=body.context_limit or None,
         overrides={} if body.lifted or not labels else {"rearrange": False},
-        deepseek=Endpoint(DEEPSEEK, services.config.upstream, own_key) if own_key else None,
+        deepseek=own_deepseek(request),
+        force_thinking=True if body.think_once else None,
     )
     return await relay(request, turn)
 

@@ -2,12 +2,16 @@
 
 import re
 from typing import Any, Literal
+from urllib.parse import unquote
+
+from aiohttp import web
+from pydantic import BaseModel
 
 from st_bridge.errors import BridgeError
 from st_bridge.providers import DEEPSEEK, PLAIN, Call, Endpoint, Profile, Shaping, Thinking, effort_level
 from st_bridge.services import Services
 from st_bridge.web.custom_boxes import read_fields, read_headers, read_names
-from st_bridge.web.requests import ChatRequest
+from st_bridge.web.requests import SERVICES, ChatRequest, Key
 
 # What SillyTavern's server passes on, for each source.
 SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty", "stop", "seed")
@@ -15,15 +19,21 @@ CUSTOM_SAMPLING = (*SAMPLING, "top_k", "logit_bias", "n")
 TAKES_EFFORT = re.compile(r"koboldcpp/.+|(?:o1|o3|o3-mini|o4-mini)(?:-[\d-]+)?|gpt-5(?!.*chat).*")
 
 
-class TavernRequest(ChatRequest):
+class Connection(BaseModel):
+    """The fields that say where a request goes."""
+
     chat_completion_source: Literal["deepseek", "custom"]
-    include_reasoning: bool = False
+    model: Key
     reverse_proxy: str | None = None
     proxy_password: str | None = None
     custom_url: str | None = None
     custom_include_body: str | None = None
     custom_exclude_body: str | None = None
     custom_include_headers: str | None = None
+
+
+class TavernRequest(ChatRequest, Connection):
+    include_reasoning: bool = False
     custom_prompt_post_processing: str | None = None
     char_name: str = ""
     user_name: str = ""
@@ -38,11 +48,23 @@ def profile_for(services: Services, source: str, model: str) -> Profile:
     return DEEPSEEK if model.lower().startswith("deepseek-") else PLAIN
 
 
-def tavern_call(services: Services, body: TavernRequest, key: str, marks: tuple[str, str], *, squash: bool) -> Call:
+def own_deepseek(request: web.Request) -> Endpoint | None:
+    key = unquote(request.headers.get("X-Bridge-DeepSeek-Key", ""))
+    return Endpoint(DEEPSEEK, request.app[SERVICES].config.upstream, key) if key else None
+
+
+def connection_call(request: web.Request, body: Connection) -> Call:
+    """A call with nothing to say yet."""
     if body.chat_completion_source == "custom":
         named = read_fields(body.custom_include_body).get("model")
         body = body.model_copy(update={"model": named}) if isinstance(named, str) else body
-    endpoint = _endpoint(services, body, key)
+    key = unquote(request.headers.get("X-Bridge-Key", ""))
+    return Call(_endpoint(request.app[SERVICES], body, key), body.model)
+
+
+def tavern_call(request: web.Request, body: TavernRequest, marks: tuple[str, str], *, squash: bool) -> Call:
+    connected = connection_call(request, body)
+    endpoint, body = connected.endpoint, body.model_copy(update={"model": connected.model})
     mode = body.custom_prompt_post_processing or ""
     return Call(
         endpoint,
@@ -55,7 +77,7 @@ def tavern_call(services: Services, body: TavernRequest, key: str, marks: tuple[
     )
 
 
-def _endpoint(services: Services, body: TavernRequest, key: str) -> Endpoint:
+def _endpoint(services: Services, body: Connection, key: str) -> Endpoint:
     profile = profile_for(services, body.chat_completion_source, body.model)
     if body.chat_completion_source == "custom":
         if not body.custom_url:
