@@ -13,15 +13,16 @@ how "dying for" hides "dying".
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress, count
 from typing import NamedTuple
 
 # The standard `re` scans plain character classes about twice as fast as `regex`.
-_WORD = re.compile(r"[a-z]+|\d+(?:[.,:]\d+)*|[\u3400-\u9fff?!.~？！。]")
+_WORD = re.compile(r"[a-z]+|\d+(?:[.,:]\d+)*|[\u3400-\u9fff?!.,;—~\n？！。，；]")
 _GROUP = re.compile(r"\(([^()]*)\)")
 _INFLECTED = re.compile(r"([a-z]+)\*")
-_ENDS = frozenset("?!.？！。")
+SENTENCE_ENDS = frozenset("?!.\n？！。")
 _GAP = "~"
-_GAP_WORDS = 12
+_GAP_WORDS = 14
 
 
 class Hit(NamedTuple):
@@ -31,7 +32,7 @@ class Hit(NamedTuple):
 
 
 def words_of(text: str) -> list[str]:
-    """English words, numbers, Chinese characters one by one, and the marks that end a sentence."""
+    """English words, numbers, Chinese characters one by one, and the marks that end a clause."""
     return _WORD.findall(text.lower().replace("'", "").replace("’", "").replace(_GAP, " "))
 
 
@@ -82,9 +83,13 @@ class Phrases:
         first = self._root.following
         hits = []
         free = 0
-        for start in [index for index, word in enumerate(words) if word in first]:
-            if start >= free:
-                section, end = _longest(first[words[start]], words, start + 1)
+        last = len(words) - 1
+        for start in compress(count(), map(first.__contains__, words)):
+            node = first[words[start]]
+            # Most words that can start a phrase ("the", "我") lead nowhere, and are dropped here without a call.
+            goes_on = start < last and (words[start + 1] in node.following or _GAP in node.following)
+            if start >= free and (goes_on or node.section):
+                section, end = _longest(node, words, start + 1)
                 if section:
                     hits.append(Hit(section, start, end))
                     free = end
@@ -107,7 +112,7 @@ def _longest(node: _Node, words: Sequence[str], position: int) -> tuple[str, int
 
 def _across_gap(gap: _Node, words: Sequence[str], start: int) -> str:
     for position, word in enumerate(words[start : start + _GAP_WORDS], start):
-        if word in _ENDS:
+        if word in SENTENCE_ENDS:
             break
         if word in gap.following and (section := _longest(gap.following[word], words, position + 1)[0]):
             return section

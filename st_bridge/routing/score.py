@@ -6,32 +6,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from st_bridge.routing.signals import Ask, Background, ask_of, background_of, story_of
+from st_bridge.routing.signals import Ask, Background, ask_of, background_of
 
 WINDOW = 20
 
-# How many characters of a message are read: time stays bounded, and an ask is seldom far from either end.
-_NEWEST_CHARACTERS = 4500
-_EARLIER_CHARACTERS = 1200
-
-# Log-odds for one unit of each signal. With no evidence either way, a line is light.
-_PRIOR = -1.7
+# Log-odds for one unit of each signal. A logistic regression on the tuning scenes guided them. It could not
+# weigh the last four, which vary little in short scenes; they are kept small, so that they only tip close calls.
+_PRIOR = -1.5
 _WEIGHTS = {
-    "strong": 2.0,
-    "hint": 0.6,
-    "light": -1.7,
-    "in jest": -1.0,
+    "strong": 3.3,
+    "hint": 0.8,
+    "light": -2.2,
+    "in jest": -1.2,
     "settles": -1.0,
-    "argument": 0.7,
+    "argument": 0.6,
     "grammar": 0.45,
-    "premises": 0.7,
+    "premises": 1.4,
     "sums": 1.0,
+    "length": 0.7,
     "left hanging": 1.5,
-    "easy mood": -0.5,
-    "open matter": 0.8,
-    "just settled": -0.6,
-    "length": 0.3,
-    "names": 0.3,
+    "easy mood": -0.8,
+    "open matter": 0.5,
+    "just settled": -0.4,
+    "names": 0.25,
     "rare words": 0.5,
 }
 # Frames that make an argument. The others are common in any talk, and only tell in bulk.
@@ -82,31 +79,33 @@ def score_scene(messages: Sequence[Said]) -> Score:
 
 def _evidence(messages: Sequence[Said]) -> list[_Evidence]:
     *earlier, newest = messages
-    stories = [story_of(said.text, reply=said.role != "user", characters=_EARLIER_CHARACTERS) for said in earlier]
-    story = story_of(newest.text, reply=newest.role != "user", characters=_NEWEST_CHARACTERS)
-    history, line, ask = [background_of(text) for text in stories], background_of(story), ask_of(story)
+    *history, line = [background_of(said.text, reply=said.role != "user") for said in messages]
+    ask = ask_of(newest.text, reply=newest.role != "user", newest=True)
 
     evidence = _asked_for(ask)
     # The scene counts only as far as the line takes it up: small talk with a detective is still small talk.
     engaged = 0.0 if ask.settles else math.exp(-sum(item.amount for item in evidence if item.signal == "light"))
-    if stories:
-        evidence += [_left_hanging(ask_of(stories[-1]), engaged), _open_matter(history, engaged)]
+    if earlier:
+        answered = ask_of(earlier[-1].text, reply=earlier[-1].role != "user", newest=False)
+        evidence += [_left_hanging(answered, engaged), _open_matter(history, engaged)]
     speakers = {said.name for said in messages}
-    return [*evidence, _length(ask, history), _names(line, history, speakers), _rare_words(line, history)]
+    return [*evidence, _length(ask, history), _names(line, history, speakers, engaged), _rare_words(line, history)]
 
 
 def _asked_for(ask: Ask) -> list[_Evidence]:
     # Long prose holds some of every kind of word by chance. Its questions and strong cues are not there by chance.
-    thinning = min(1.0, math.sqrt(45 / max(ask.speech, 1)))
+    thinning = min(1.0, 38 / max(ask.speech, 1))
     found: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for cue in ask.cues:
         if cue.grade == "strong":
             found[cue.grade][cue.kind] += math.sqrt(cue.weight)
-        elif cue.grade == "light" and ask.speech < 8:
-            # With next to nothing said, the narration is the line.
-            found[cue.grade][cue.kind] += 1
+        elif cue.grade == "light" and cue.weight < 1:
+            # With next to nothing said, the narration is the line. Beside a speech it is only the setting.
+            found[cue.grade][cue.kind] += 1 / (1 + (ask.speech / 8) ** 2) if ask.speech else 0.7
+        elif cue.asked:
+            found[cue.grade][cue.kind] += 1.3
         else:
-            found[cue.grade][cue.kind] += 1.3 if cue.asked else cue.weight * thinning
+            found[cue.grade][cue.kind] += cue.weight * (thinning if cue.grade == "frame" else math.sqrt(thinning))
     evidence = [item for grade in ("strong", "hint", "light") for item in _shared(grade, found[grade])]
     strong, light = (_diminish(sum(found[grade].values())) for grade in ("strong", "light"))
     return [
@@ -134,10 +133,13 @@ def _shape(frames: dict[str, float], ask: Ask) -> list[_Evidence]:
     grammar = sum(min(_diminish(amount), 2) for kind, amount in frames.items() if kind not in _ARGUMENT)
     looks_back = frames["recall"] + frames["the past"] > frames["condition"] + frames["limit"]
     reason = "earlier events" if looks_back else "conditions to weigh"
+    pointed = 1 if ask.addressed else 0.7
+    # Chat also ends in a question, but one that takes a yes or a no.
+    searching = 1 if frames["open question"] or frames["quantity"] else 0.5
     return [
-        _Evidence("argument", min(argument, 6), reason),
-        _Evidence("grammar", min(grammar, 7), reason),
-        _Evidence("premises", _diminish(min(ask.premises, 4)), "an involved question"),
+        _Evidence("argument", pointed * min(argument, 6), reason),
+        _Evidence("grammar", pointed * min(grammar, 7), reason),
+        _Evidence("premises", searching * _diminish(min(ask.premises, 4)), "an involved question"),
         _Evidence("sums", min(frames["quantity"], 1) * min(max(frames["number"] - 1, 0), 2), "sums or rules"),
     ]
 
@@ -157,7 +159,7 @@ def _open_matter(history: Sequence[Background], engaged: float) -> _Evidence:
         if message.settles and not any(trouble.values()) and message.trouble.total() < 2:
             return _Evidence("just settled", _FADE**age, "a settled matter")
         for kind, count in message.trouble.items():
-            trouble[kind] += _FADE**age * min(count, 3) * min(1.0, 60 / message.length)
+            trouble[kind] += _FADE**age * min(count, 3)
         if message.settles:
             break
     kind = max(trouble, key=trouble.__getitem__)
@@ -170,13 +172,13 @@ def _length(ask: Ask, history: Sequence[Background]) -> _Evidence:
     return _Evidence("length", amount, "a long message" if amount > 0 else "little said")
 
 
-def _names(line: Background, history: Sequence[Background], speakers: set[str]) -> _Evidence:
+def _names(line: Background, history: Sequence[Background], speakers: set[str], engaged: float) -> _Evidence:
     """Third parties in the line itself count most: they are the people whom the reply has to keep apart."""
     present = " ".join(speakers)
     named = sum(name not in present for name in line.names)
     cast = len(line.names.union(*(message.names for message in history)))
     amount = min(max(named - 1, 0), 3) + 0.5 * math.tanh(cast / 8)
-    return _Evidence("names", amount, f"{_COUNTS.get(named, 'many')} names")
+    return _Evidence("names", engaged * amount, f"{_COUNTS.get(named, 'many')} names")
 
 
 def _rare_words(line: Background, history: Sequence[Background]) -> _Evidence:

@@ -1,0 +1,139 @@
+"""How often the scene scorer picks the labelled route, and how long it takes.
+
+The scenes in `scenes/` were written and labelled by models. The scorer was tuned on `tuning-*.jsonl`, so only the
+figures for `heldout-*.jsonl`, which was written separately, say how it does on text that it has not met.
+"""
+
+import json
+import random
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from st_bridge.prose import is_chinese, sentences
+from st_bridge.routing.score import WINDOW, Said, score_scene
+
+SCENES = Path(__file__).parent / "scenes"
+LANGUAGES = ("en", "zh")
+# DeepSeek's published rule of thumb.
+TOKENS_PER_CHARACTER = {"en": 0.3, "zh": 0.6}
+MESSAGE_TOKENS = 450
+TIMED_TURNS = 100
+
+
+@dataclass(frozen=True)
+class Scene:
+    id: str
+    language: str
+    deep: bool
+    hard: bool
+    messages: tuple[Said, ...]
+
+
+Router = Callable[[Scene], bool]
+
+
+def load(half: str) -> list[Scene]:
+    files = sorted(SCENES.glob(f"{half}-*.jsonl"))
+    rows = [json.loads(line) for file in files for line in file.read_text(encoding="utf-8").splitlines() if line]
+    return [
+        Scene(
+            row["id"],
+            row["language"],
+            row["label"] == "deep",
+            row["hard"],
+            tuple(Said(said["role"], said["name"], said["text"]) for said in row["messages"]),
+        )
+        for row in rows
+    ]
+
+
+def by_score(scene: Scene) -> bool:
+    return score_scene(scene.messages).value >= 0.5
+
+
+def share_right(router: Router, scenes: Sequence[Scene], *, deep: bool) -> float:
+    right = [router(scene) == deep for scene in scenes if scene.deep == deep]
+    return statistics.fmean(right) if right else float("nan")
+
+
+def newest_tokens(scene: Scene) -> float:
+    text = scene.messages[-1].text
+    return len(text) * TOKENS_PER_CHARACTER["zh" if is_chinese(text) else "en"]
+
+
+def by_length(tuning: Sequence[Scene]) -> Router:
+    """Deep from the length of the newest line that does best on the tuning half."""
+
+    def longer_than(cut: float) -> Router:
+        return lambda scene: newest_tokens(scene) >= cut
+
+    routers = [longer_than(cut) for cut in sorted({newest_tokens(scene) for scene in tuning})]
+    return max(routers, key=lambda router: sum(share_right(router, tuning, deep=deep) for deep in (True, False)))
+
+
+def accuracy_table(scenes: Sequence[Scene], routers: dict[str, Router]) -> str:
+    groups = {language: [scene for scene in scenes if scene.language == language] for language in LANGUAGES}
+    groups |= {"hard": [scene for scene in scenes if scene.hard], "all": list(scenes)}
+    rows = [
+        [name, str(len(group)), *(_both_classes(router, group) for router in routers.values())]
+        for name, group in groups.items()
+    ]
+    return _table([["", "scenes", *routers], *rows])
+
+
+def _table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("   ".join(map(str.rjust, row, widths)) for row in rows)
+
+
+def _both_classes(router: Router, scenes: Sequence[Scene]) -> str:
+    return " / ".join(f"{share_right(router, scenes, deep=deep):.1%}" for deep in (True, False))
+
+
+def long_chat(scenes: Sequence[Scene], language: str, count: int, chance: random.Random) -> list[Said]:
+    """Long messages that all differ, shuffled from the scenes' sentences, and so denser in cues than real prose."""
+    texts = [said.text for scene in scenes if scene.language == language for said in scene.messages]
+    pool = [sentence for text in texts for sentence in sentences(text) if "<" not in text and "```" not in text]
+    chat = []
+    for index in range(count):
+        text = ""
+        while len(text) * TOKENS_PER_CHARACTER[language] < MESSAGE_TOKENS:
+            text += chance.choice(pool) + " "
+        chat.append(Said("user", "Player", text) if index % 2 else Said("assistant", "Narrator", text))
+    return chat
+
+
+def milliseconds(messages: Sequence[Said]) -> float:
+    # The thread's own time, so that a busy machine does not count.
+    start = time.thread_time()
+    score_scene(messages)
+    return (time.thread_time() - start) * 1000
+
+
+def timing_table(scenes: Sequence[Scene]) -> str:
+    chance = random.Random(0)
+    rows = []
+    for language in LANGUAGES:
+        chat = long_chat(scenes, language, WINDOW + 2 * TIMED_TURNS, chance)
+        running = [milliseconds(chat[start : start + WINDOW]) for start in range(0, 2 * TIMED_TURNS + 1, 2)][1:]
+        cold = [milliseconds(long_chat(scenes, language, WINDOW, chance)) for _ in range(TIMED_TURNS)]
+        rows.append([language, f"{statistics.fmean(running):.2f}", f"{statistics.fmean(cold):.2f}"])
+    return _table([["", "two new messages", "all new (cold)"], *rows])
+
+
+def main() -> None:
+    tuning = load("tuning")
+    routers: dict[str, Router] = {"scorer": by_score, "length alone": by_length(tuning), "always fast": lambda _: False}
+    for half, scenes in (("Tuning", tuning), ("Held-out", load("heldout"))):
+        if scenes:
+            print(f"{half} half, model-labelled: deep scenes right / fast scenes right")
+            print(accuracy_table(scenes, routers), end="\n\n")
+    print(f"Mean milliseconds a turn, on {WINDOW} messages of {MESSAGE_TOKENS} tokens")
+    print(timing_table(tuning))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""The word lists in `words/`, loaded on first use.
+
+Their sections:
+
+    strong: KIND       asks for something to be worked out; KIND is the badge's wording
+    hint: KIND         belongs to such scenes, but is not enough by itself
+    light: KIND        belongs to scenes that need no thought
+    frame: KIND        the grammar of a problem, whatever its subject: conditions, limits, numbers
+    settled            closes a matter, unless it is negated or asked
+    dismissal          waves away whatever its clause mentions
+    figure of speech   only there to hide the cues inside it
+    negation           undoes a `settled` that follows it
+"""
+
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+from st_bridge.routing.phrases import Phrases, read_list
+
+# The sections that leave a matter open, and what the badge calls it.
+TROUBLE = {
+    "hint: a mystery": "mystery",
+    "hint: a conflict": "conflict",
+    "strong: a confession or betrayal": "conflict",
+}
+
+
+class Lexicon(NamedTuple):
+    """Each is searched by itself, so a phrase of one never hides a phrase of another."""
+
+    topics: Phrases
+    frames: Phrases
+    trouble: Phrases
+    negations: Phrases
+
+
+@cache
+def lexicon() -> Lexicon:
+    lines = [line for line in _read("traditional").splitlines() if not line.startswith("#")]
+    variants = {forms[0]: forms[1:] for line in lines for forms in line.split()}
+    entries = [*read_list(_read("en")), *read_list(_read("zh"))]
+
+    def phrases(*sections: str) -> Phrases:
+        return Phrases((entry for entry in entries if entry[0].startswith(sections)), variants)
+
+    return Lexicon(
+        topics=phrases("figure", "dismissal", "settled", "strong", "hint", "light"),
+        frames=phrases("frame"),
+        trouble=phrases("figure", "settled", *TROUBLE),
+        negations=phrases("negation"),
+    )
+
+
+def _read(name: str) -> str:
+    return (files("st_bridge.routing") / "words" / f"{name}.txt").read_text(encoding="utf-8")

@@ -1,0 +1,155 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bench.routing import LANGUAGES, by_score, load, share_right
+from st_bridge.routing.score import Said, Score, score_scene
+
+MYSTERY = "The victim was poisoned, the will is missing, and every suspect has a story."
+MYSTERY_ZH = "死者是中毒身亡，遗嘱不见了，每个嫌犯都很可疑。"
+
+
+def score(*texts: str) -> Score:
+    """The last text is the player's, and the turns alternate back from it."""
+    speakers = [("user", "Robin"), ("assistant", "Vale")]
+    return score_scene([Said(*speakers[(len(texts) - index) % 2], text) for index, text in enumerate(texts, 1)])
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("Who lied?", "an accusation"),
+        ("谁在撒谎？", "an accusation"),
+        ("How do we get in without alerting the guards?", "a plan"),
+        ("Should I warn the king or protect my brother?", "a hard choice"),
+        ("作为交换，我要那张地图。", "a bargain"),
+        ("(OOC: check the last chapter for plot holes)", "a plotting request"),
+    ],
+)
+def test_one_short_line_can_be_clearly_deep(line, reason):
+    result = score(line)
+    assert result.value > 0.6
+    assert result.reasons[0] == reason
+
+
+@pytest.mark.parametrize(
+    ("scene", "line"),
+    [(MYSTERY, "Good morning, Inspector. How was your weekend?"), (MYSTERY_ZH, "早啊，周末过得怎么样？")],
+)
+def test_small_talk_with_a_detective_is_light(scene, line):
+    result = score(scene, line)
+    assert result.value < 0.3
+    assert result.reasons[0] == "small talk"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "I'm dying for a coffee.",
+        "I was lying on the grass.",
+        "No more riddles, I'm going home.",
+        "Traitor! You ate the last cookie. *pouts*",
+        "你这个小骗子，又偷吃蛋糕。",
+        "别再分析了，回去吧。",
+    ],
+)
+def test_figures_of_speech_and_dismissals_are_light(line):
+    assert score(line).value < 0.5
+
+
+def test_a_problem_shows_by_its_shape_without_any_telling_word():
+    line = "If the pump only runs at night, and the tank was full before dusk, why is it empty now?"
+    assert score(line).value > 0.7
+
+
+def test_an_ask_is_found_inside_long_prose():
+    prose = "*The lamp gutters and the street outside grows quiet.* " * 15
+    assert score(f'{prose}"Which of them had a motive?" {prose}').value > 0.6
+    assert score(prose * 2).value < 0.4
+
+
+@pytest.mark.parametrize(
+    ("scene", "settled", "still_open", "filler"),
+    [
+        (MYSTERY, "The cook confessed.", "The cook has not confessed.", "I see."),
+        (MYSTERY_ZH, "厨子认罪了。", "厨子还没认罪。", "这样。"),
+    ],
+)
+def test_a_settled_matter_stops_counting(scene, settled, still_open, filler):
+    def after(*news: str) -> float:
+        return score(*news, filler, filler, filler).value
+
+    assert after(scene, settled) <= after(filler, filler) < after(scene, still_open)
+
+
+def test_a_line_can_settle_one_matter_and_open_another():
+    assert score("The case is closed. So why would he lie about the key?").value > 0.5
+
+
+def test_a_bare_answer_takes_on_the_weight_of_its_question():
+    dilemma = "You can only save one of them, and you must choose before dawn. Who lives?"
+    assert score(dilemma, "The girl.").value > score("Who is that by the well?", "The girl.").value
+
+
+@pytest.mark.parametrize("line", ["One of Ames, Brill, Corin and Dale lied.", "王掌柜、李大人、老赵和艾莉丝在撒谎。"])
+def test_names_are_counted(line):
+    assert "four names" in score(line).reasons
+
+
+def test_words_are_rare_by_the_chats_own_use():
+    line = "The qi of my dantian meridians stirs."
+    familiar = [line + " We sit a while longer by the old wall." * 8] * 19
+    unfamiliar = ["The top of my old wooden table shakes." + " We sit a while longer by the old wall." * 8] * 19
+    assert score(*unfamiliar, line).value > score(*familiar, line).value
+
+
+def test_traditional_characters_score_as_simplified_ones():
+    assert score("这两份证词对不上，谁在说谎？") == score("這兩份證詞對不上，誰在說謊？")
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "<status>Quest: find the murderer. Who lied?</status>",
+        "<think>The traitor must be hiding the evidence.</think>",
+        "```\nSuspects: 3, clues: poison\n```",
+        "1. Accuse the cook of lying\n2. Solve the riddle",
+        "【任务】找出凶手是谁",
+    ],
+)
+def test_options_and_status_blocks_in_a_reply_are_not_story(extra):
+    assert score(f"You reach the inn.\n{extra}", "All right.") == score("You reach the inn.", "All right.")
+
+
+def test_only_the_last_twenty_messages_count():
+    recent = ["We wait."] * 20
+    assert score(MYSTERY, MYSTERY, *recent) == score(*recent)
+
+
+def test_the_newest_line_may_be_another_characters():
+    messages = [Said("user", "Robin", "Hello, both."), Said("assistant", "Sela", "Brann, you lied about the gate.")]
+    assert score_scene(messages).value > 0.5
+
+
+@pytest.mark.parametrize("filler", ["word ", "字", "<", "“", "*a", "<think>", "\n", "should i "])
+def test_a_huge_message_is_read_at_its_ends(filler):
+    assert "an accusation" in score("Who lied? " + filler * 1_000_000 + "\nWho lied?").reasons
+
+
+def test_an_empty_chat_is_light():
+    assert score_scene([]).value < 0.5
+
+
+@settings(deadline=None)
+@given(st.lists(st.text() | st.text('*"“”（）<>?？。.~\n 1aI我你谁吗'), max_size=4))
+def test_any_text_gets_a_value_and_a_reason(texts):
+    result = score(*texts)
+    assert 0 <= result.value <= 1
+    assert 1 <= len(result.reasons) <= 3
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize("deep", [True, False])
+def test_the_tuning_scenes_stay_right(language, deep):
+    scenes = [scene for scene in load("tuning") if scene.language == language]
+    assert share_right(by_score, scenes, deep=deep) >= 0.88
