@@ -1,0 +1,30 @@
+// The line under a reply that says which route it took, and why.
+
+import { el, fill, icon } from './dom.js';
+import { chatMessages } from './host.js';
+import { extrasOf, isStale } from './messages.js';
+import { reswipeDeep } from './think-once.js';
+import { t } from './words.js';
+
+/** @type {Record<string, string>} */
+const ICONS = { deep: 'brain', fast: 'bolt', off: 'sliders' };
+
+/** @type {import('./messages.js').Painter} */
+export function paintBadge(block, message) {
+    const route = extrasOf(message).st_bridge?.route;
+    let badge = block.querySelector('[data-bridge="badge"]');
+    if (!Object.hasOwn(ICONS, route?.name)) {
+        badge?.remove();
+        return;
+    }
+    if (!badge) block.querySelector('.mes_text')?.after(badge = el('div', { 'class': 'stb-badge', 'data-bridge': 'badge' }));
+    const isNewest = message === chatMessages().at(-1) && (message.swipe_id ?? 0) === (message.swipes?.length ?? 1) - 1;
+    const offers = isNewest && route.name === 'fast';
+    if (!badge || !isStale(badge, [route, offers])) return;
+    badge.setAttribute('data-route', route.name);
+    const name = t(`badge.${route.name}`);
+    fill(badge,
+        el('span', { title: t('badge.model', { model: String(route.model), thinking: String(route.thinking) }) },
+            icon(ICONS[route.name]), route.reason ? `${name}: ${route.reason}` : name),
+        offers && el('button', { 'type': 'button', 'class': 'stb-link', 'data-bridge': 'reswipe', 'click': reswipeDeep }, t('think.reswipe')));
+}
