@@ -34,6 +34,7 @@ class Shaping:
     player: str = ""
     group: tuple[str, ...] = ()
     thought_marks: tuple[str, str] = ("<think>", "</think>")
+    unsquashed: frozenset[str] = frozenset()  # the texts of system messages that squashing leaves apart
 
 
 @dataclass(frozen=True)

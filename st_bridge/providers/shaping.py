@@ -5,7 +5,7 @@ from typing import Any
 
 from st_bridge.providers.call import Message, Shaping, text_of
 
-OPENING_LINE = "Let's get started."  # what SillyTavern's `promptPlaceholder` holds by default
+OPENING_LINE = "[Start a new chat]"  # what SillyTavern's `promptPlaceholder` holds by default
 FAMILIES = {"claude": "merge", "merge": "merge", "semi": "semi", "strict": "strict", "single": "single"}
 
 
@@ -17,7 +17,7 @@ def shape(messages: Sequence[Message], shaping: Shaping, *, deepseek: bool) -> l
         if deepseek and message["role"] == "developer":
             message["role"] = "system"
     if shaping.squash_system:
-        shaped = _squash_system(shaped)
+        shaped = _squash_system(shaped, shaping.unsquashed)
     if family := FAMILIES.get(shaping.mode.removesuffix("_tools")):
         shaped = _post_process(shaped, shaping, family, keep_tools=shaping.mode.endswith("_tools"))
     if deepseek:
@@ -73,10 +73,14 @@ def _sign(message: Message, shaping: Shaping, *, everyone: bool) -> None:
         message["content"] = _concatenate([f"{name}: ", message["content"]], "")
 
 
-def _squash_system(messages: list[Message]) -> list[Message]:
+def _squash_system(messages: list[Message], unsquashed: frozenset[str]) -> list[Message]:
+    def joins(message: Message) -> bool:
+        apart = message.get("name") or text_of(message.get("content")) in unsquashed
+        return message["role"] == "system" and not apart
+
     runs: list[list[Message]] = []
     for message in messages:
-        if runs and all(each["role"] == "system" and not each.get("name") for each in (runs[-1][-1], message)):
+        if runs and joins(runs[-1][-1]) and joins(message):
             runs[-1].append(message)
         else:
             runs.append([message])

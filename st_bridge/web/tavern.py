@@ -14,7 +14,7 @@ from st_bridge.story import Listed, MissingTextError, StaleError
 from st_bridge.turn import Kind, Turn
 from st_bridge.web.relay import relay
 from st_bridge.web.requests import SERVICES, Key, read_body, tavern_user
-from st_bridge.web.tavern_labels import Label, labelled_blocks, unlabelled_blocks
+from st_bridge.web.tavern_labels import Label, labelled_blocks, unlabelled_blocks, unsquashed_texts
 from st_bridge.web.tavern_request import TavernRequest, profile_for, tavern_call
 
 routes = web.RouteTableDef()
@@ -87,6 +87,7 @@ async def generate(request: web.Request) -> web.StreamResponse:
     asked = body.request
     key = unquote(request.headers.get("X-Bridge-Key", ""))
     labels = body.labels if body.labels and len(body.labels) == len(asked.messages) else None
+    blocks = labelled_blocks(asked.messages, labels) if labels else unlabelled_blocks(asked.messages)
     effort = effort_level(asked.reasoning_effort)
     turn = Turn(
         id=body.turn,
@@ -94,8 +95,10 @@ async def generate(request: web.Request) -> web.StreamResponse:
         user=tavern_user(request),
         chat=body.chat,
         card=body.card,
-        blocks=labelled_blocks(asked.messages, labels) if labels else unlabelled_blocks(asked.messages),
-        call=tavern_call(services, asked, key, body.thought_marks, squash=body.squash),
+        blocks=blocks,
+        call=tavern_call(
+            services, asked, key, body.thought_marks, squash=body.squash, unsquashed=unsquashed_texts(blocks)
+        ),
         effort="high" if effort == "off" else effort,
         labelled=labels is not None,
     )

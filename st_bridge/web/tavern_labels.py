@@ -52,6 +52,11 @@ def unlabelled_blocks(messages: Sequence[ChatMessage]) -> list[Block]:
     ]
 
 
+def unsquashed_texts(blocks: Sequence[Block]) -> frozenset[str]:
+    """SillyTavern never squashes its dividing lines or the group nudge into their neighbours."""
+    return frozenset(block.text for block in blocks if block.label in ("newMainChat", "newChat", "groupNudge"))
+
+
 def _block(message: ChatMessage, label: Label | None) -> Block:
     if label is None:
         return Block(message.plain(), "injection", "extension", "text that an extension added")

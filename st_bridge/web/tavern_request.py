@@ -38,7 +38,15 @@ def profile_for(services: Services, source: str, model: str) -> Profile:
     return DEEPSEEK if model.lower().startswith("deepseek-") else PLAIN
 
 
-def tavern_call(services: Services, body: TavernRequest, key: str, marks: tuple[str, str], *, squash: bool) -> Call:
+def tavern_call(
+    services: Services,
+    body: TavernRequest,
+    key: str,
+    marks: tuple[str, str],
+    *,
+    squash: bool,
+    unsquashed: frozenset[str],
+) -> Call:
     if body.chat_completion_source == "custom":
         named = read_fields(body.custom_include_body).get("model")
         body = body.model_copy(update={"model": named}) if isinstance(named, str) else body
@@ -51,7 +59,7 @@ def tavern_call(services: Services, body: TavernRequest, key: str, marks: tuple[
         reply_limit=_reply_limit(body, endpoint),
         stream=bool(body.stream),
         options=_options(body),
-        shaping=Shaping(mode, squash, body.char_name, body.user_name, body.group_names, marks),
+        shaping=Shaping(mode, squash, body.char_name, body.user_name, body.group_names, marks, unsquashed),
     )
 
 

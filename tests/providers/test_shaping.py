@@ -31,7 +31,7 @@ CHAT = [
 OPENING = say("system", "Rules\n\nCard")
 MERGED = [OPENING, say("assistant", "Hi"), say("system", "Note"), say("user", "Yo\n\nGo")]
 SEMI = [OPENING, say("assistant", "Hi"), say("user", "Note\n\nYo\n\nGo")]
-STRICT = [OPENING, say("user", "Let's get started."), *SEMI[1:]]
+STRICT = [OPENING, say("user", "[Start a new chat]"), *SEMI[1:]]
 
 
 @pytest.mark.parametrize(
