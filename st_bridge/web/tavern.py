@@ -16,7 +16,7 @@ from st_bridge.story import Listed, MissingTextError, StaleError
 from st_bridge.turn import Kind, Turn
 from st_bridge.web.relay import relay
 from st_bridge.web.requests import SERVICES, Key, read_body, tavern_user
-from st_bridge.web.tavern_labels import Label, labelled_blocks, unlabelled_blocks
+from st_bridge.web.tavern_labels import Label, labelled_blocks, unlabelled_blocks, unsquashed_texts
 from st_bridge.web.tavern_request import TavernRequest, own_deepseek, profile_for, tavern_call
 from st_bridge.web.tavern_sources import TavernSources
 
@@ -102,6 +102,7 @@ async def generate(request: web.Request) -> web.StreamResponse:
     body = await read_body(request, Generate)
     asked = body.request
     labels = body.labels if body.labels and len(body.labels) == len(asked.messages) else None
+    blocks = labelled_blocks(asked.messages, labels) if labels else unlabelled_blocks(asked.messages)
     effort = effort_level(asked.reasoning_effort)
     turn = Turn(
         id=body.turn,
@@ -109,8 +110,8 @@ async def generate(request: web.Request) -> web.StreamResponse:
         user=tavern_user(request),
         chat=body.chat,
         card=body.card,
-        blocks=labelled_blocks(asked.messages, labels) if labels else unlabelled_blocks(asked.messages),
-        call=tavern_call(request, asked, body.thought_marks, squash=body.squash),
+        blocks=blocks,
+        call=tavern_call(request, asked, body.thought_marks, squash=body.squash, unsquashed=unsquashed_texts(blocks)),
         effort="high" if effort == "off" else effort,
         labelled=labels is not None,
         sources=body.sources.read(),

@@ -62,7 +62,9 @@ def connection_call(request: web.Request, body: Connection) -> Call:
     return Call(_endpoint(request.app[SERVICES], body, key), body.model)
 
 
-def tavern_call(request: web.Request, body: TavernRequest, marks: tuple[str, str], *, squash: bool) -> Call:
+def tavern_call(
+    request: web.Request, body: TavernRequest, marks: tuple[str, str], *, squash: bool, unsquashed: frozenset[str]
+) -> Call:
     connected = connection_call(request, body)
     endpoint, body = connected.endpoint, body.model_copy(update={"model": connected.model})
     mode = body.custom_prompt_post_processing or ""
@@ -73,7 +75,7 @@ def tavern_call(request: web.Request, body: TavernRequest, marks: tuple[str, str
         reply_limit=_reply_limit(body, endpoint),
         stream=bool(body.stream),
         options=_options(body),
-        shaping=Shaping(mode, squash, body.char_name, body.user_name, body.group_names, marks),
+        shaping=Shaping(mode, squash, body.char_name, body.user_name, body.group_names, marks, unsquashed),
     )
 
 

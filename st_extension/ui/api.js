@@ -19,10 +19,11 @@ export function request(path, body, signal) {
 /**
  * @param {string} path
  * @param {unknown} [body]
+ * @param {number} [patience] In milliseconds.
  * @returns {Promise<any>} The answer. What is thrown has a message for the player.
  */
-export async function askPlugin(path, body) {
-    const response = await request(path, body, AbortSignal.timeout(PATIENCE_MS)).catch(() => {
+export async function askPlugin(path, body, patience = PATIENCE_MS) {
+    const response = await request(path, body, AbortSignal.timeout(patience)).catch(() => {
         throw new Error(t('error.noAnswer'));
     });
     const answer = await response.json().catch(() => null);
@@ -30,8 +31,8 @@ export async function askPlugin(path, body) {
     return answer;
 }
 
-/** @param {string} route @param {unknown} body */
-export const ask = (route, body) => askPlugin(`/api/${route}`, body);
+/** @param {string} route @param {unknown} body @param {number} [patience] */
+export const ask = (route, body, patience) => askPlugin(`/api/${route}`, body, patience);
 
 /** @param {unknown} error */
 export const messageOf = error => error instanceof Error ? error.message : String(error);

@@ -9,6 +9,9 @@ import { t } from './words.js';
 /** @type {Record<string, string>} */
 const ICONS = { deep: 'brain', fast: 'bolt', off: 'sliders' };
 
+/** @param {import('./host.js').ChatMessage} message */
+const isNewestSwipe = message => message === chatMessages().at(-1) && (message.swipe_id ?? 0) === (message.swipes?.length ?? 1) - 1;
+
 /** @type {import('./messages.js').Painter} */
 export function paintBadge(block, message) {
     const route = extrasOf(message).st_bridge?.route;
@@ -18,8 +21,7 @@ export function paintBadge(block, message) {
         return;
     }
     if (!badge) block.querySelector('.mes_text')?.after(badge = el('div', { 'class': 'stb-badge', 'data-bridge': 'badge' }));
-    const isNewest = message === chatMessages().at(-1) && (message.swipe_id ?? 0) === (message.swipes?.length ?? 1) - 1;
-    const offers = isNewest && route.name === 'fast';
+    const offers = route.name === 'fast' && isNewestSwipe(message);
     if (!badge || !isStale(badge, [route, offers])) return;
     badge.setAttribute('data-route', route.name);
     const name = t(`badge.${route.name}`);

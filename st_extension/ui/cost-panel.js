@@ -1,8 +1,10 @@
 // The tab at the side of the page, and the cost panel that it opens.
 
 import { ask, messageOf } from './api.js';
-import { el, fill, icon } from './dom.js';
+import { button, el, fill, icon } from './dom.js';
 import { on } from './host.js';
+import { openInspector } from './inspector.js';
+import { summaryProgress } from './history.js';
 import { replies } from './reply.js';
 import { settingChanges } from './settings.js';
 import { reportStockTurns } from './stock.js';
@@ -17,7 +19,8 @@ export function showCosts() {
     const content = el('div', { 'aria-live': 'polite' }, t('common.loading'));
     const close = el('button', { 'type': 'button', 'class': 'stb-icon', 'aria-label': t('common.close'), 'click': () => setOpen(false) }, icon('xmark'));
     const panel = el('aside', { 'id': 'stb-costs', 'class': 'stb-costs', 'data-bridge': 'cost-panel', 'aria-label': t('cost.title'), 'hidden': true },
-        el('header', {}, el('h3', {}, t('cost.title')), close), content);
+        el('header', {}, el('h3', {}, t('cost.title')), close), content, summaryProgress(),
+        el('div', { class: 'stb-actions' }, button(t('inspector.open'), openInspector)));
     const tab = el('button', {
         'type': 'button', 'class': 'stb-tab', 'data-bridge': 'cost-tab', 'title': t('cost.title'), 'aria-label': t('cost.title'),
         'aria-controls': panel.id, 'aria-expanded': 'false', 'click': () => setOpen(Boolean(panel.hidden)),

@@ -28,9 +28,9 @@ function keep(made) {
     return made.element;
 }
 
-/** @param {Scope} scope @returns {(name: string, kind: import('./fields.js').Field['kind'] | string[]) => HTMLElement} */
-const fieldsOf = scope => (name, kind) =>
-    keep(control(Array.isArray(kind) ? { name, scope, kind: 'choice', choices: kind } : { name, scope, kind }, saver(scope, name)));
+/** @param {Scope} scope @returns {(name: string, kind: import('./fields.js').Field['kind'] | string[], unset?: string) => HTMLElement} */
+const fieldsOf = scope => (name, kind, unset) =>
+    keep(control(Array.isArray(kind) ? { name, scope, kind: 'choice', choices: kind } : { name, scope, kind, unset }, saver(scope, name)));
 
 /** @param {string} name @param {...HTMLElement} children */
 const section = (name, ...children) =>
@@ -41,27 +41,27 @@ function cardFields() {
     return [
         el('div', { class: 'stb-field' }, el('span', {}, t('route.label')), routeToggle(cardsInChat), el('p', { class: 'stb-hint' }, t('route.help'))),
         section('budget',
-            field('rearrange', 'switch'), field('budget', 'number'), keep(sharesControl(saver('card', 'shares'))),
+            field('rearrange', 'switch'), field('budget', 'number', 'automatic'), keep(sharesControl(saver('card', 'shares'))),
             field('compression', ['often', 'normal', 'rarely']), compressionCosts(),
             field('plot_words', 'words'), field('no_repeats', 'switch')),
         section('routing',
-            field('threshold', 'number'), field('deep_share', 'number'),
-            field('deep_words', 'words'), field('fast_words', 'words'), field('deep_from_tokens', 'number'), field('weigh_cache', 'switch'),
-            field('deep_model', 'text'), field('deep_effort', ['own', ...EFFORTS]),
-            field('fast_model', 'text'), field('fast_effort', ['off', ...EFFORTS])),
+            field('threshold', 'number'), field('deep_share', 'number', 'unused'),
+            field('deep_words', 'words'), field('fast_words', 'words'), field('deep_from_tokens', 'number', 'unused'), field('weigh_cache', 'switch'),
+            field('deep_model', 'text', 'yourModel'), field('deep_effort', ['own', ...EFFORTS]),
+            field('fast_model', 'text', 'yourModel'), field('fast_effort', ['off', ...EFFORTS])),
     ];
 }
 
 function userFields() {
     const field = fieldsOf('user');
     return [
-        field('budget', 'number'),
+        field('budget', 'number', 'automatic'),
         field('thought_mode', ['summary', 'keywords', 'full', 'hidden']),
         field('currency', ['USD', 'CNY']),
         section('thoughts',
             field('thought_open', ['newest', 'all', 'none']), field('thought_keywords', 'words'), field('thought_calls', 'switch'),
             ...THOUGHT_NUMBERS.map(name => field(`thought_${name}`, 'number'))),
-        section('sideCalls', field('side_calls', 'switch'), field('cheap_provider', ['chat', 'deepseek']), field('cheap_model', 'text')),
+        section('sideCalls', field('side_calls', 'switch'), field('cheap_provider', ['chat', 'deepseek']), field('cheap_model', 'text', 'automatic')),
     ];
 }
 

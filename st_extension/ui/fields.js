@@ -11,7 +11,7 @@ import { t } from './words.js';
  * @property {import('./settings.js').Scope} scope
  * @property {'choice' | 'switch' | 'number' | 'text' | 'words'} kind
  * @property {string[]} [choices]
- * @property {number} [step]
+ * @property {string} [unset] What an empty box stands for.
  *
  * @typedef {{element: HTMLElement, show: (view: import('./settings.js').SettingsView) => void}} Control
  */
@@ -26,7 +26,11 @@ export function control(field, save) {
     const input = inputFor(field);
     const store = (/** @type {unknown} */ value) => save(value).catch(error => toast('error', messageOf(error)));
     input.id = `stb-${scope}-${name}`;
-    input.addEventListener('change', () => store(valueOf(input, kind)));
+    input.addEventListener('input', () => input.dataset.typing = 'yes');
+    input.addEventListener('change', () => {
+        delete input.dataset.typing;
+        store(valueOf(input, kind));
+    });
     const reset = el('button', { 'type': 'button', 'class': 'stb-icon', 'title': t('common.reset'), 'aria-label': t('common.reset'), 'click': () => store(null) }, icon('rotate-left'));
     const element = el('div', { 'class': `stb-field stb-${kind}`, 'data-setting': name, 'data-scope': scope },
         el('label', { for: input.id }, t(`setting.${name}`)), reset, input,
@@ -36,6 +40,7 @@ export function control(field, save) {
         show(view) {
             const value = view.values[scope][name];
             reset.hidden = !view.changed[scope].includes(name);
+            if (input === document.activeElement && input.dataset.typing) return;
             if (input instanceof HTMLInputElement && kind === 'switch') input.checked = value;
             else input.value = kind === 'words' ? value.join(', ') : value ?? '';
         },
@@ -43,13 +48,13 @@ export function control(field, save) {
 }
 
 /** @param {Field} field */
-function inputFor({ name, kind, choices = [], step }) {
+function inputFor({ name, kind, choices = [], unset }) {
     if (kind === 'choice') {
         return el('select', { class: 'text_pole' }, ...choices.map(value => el('option', { value }, t(`setting.${name}.${value}`))));
     }
     if (kind === 'switch') return el('input', { type: 'checkbox' });
     if (kind === 'words') return el('textarea', { class: 'text_pole', rows: 3 });
-    return el('input', { class: 'text_pole', type: kind, step: step ?? 'any', placeholder: t('common.automatic') });
+    return el('input', { class: 'text_pole', type: kind, step: 'any', placeholder: unset && t(`common.${unset}`) });
 }
 
 /**

@@ -33,6 +33,22 @@ export function isServed() {
     return mainApi === 'openai' && isServedSource(chatCompletionSettings.chat_completion_source);
 }
 
+/** Where a request would go at this moment, in the fields of SillyTavern's own requests. */
+export function connection() {
+    if (!isServed()) return undefined;
+    const { chatCompletionSettings: settings, substituteParams } = context();
+    const { chat_completion_source: source, reverse_proxy, proxy_password, custom_url } = settings;
+    if (source === 'deepseek') return { chat_completion_source: source, model: settings.deepseek_model, reverse_proxy, proxy_password };
+    const boxes = ['custom_include_body', 'custom_exclude_body', 'custom_include_headers'].map(name => [name, substituteParams(settings[name])]);
+    return { chat_completion_source: source, model: settings.custom_model, custom_url, ...Object.fromEntries(boxes) };
+}
+
+/** How many tokens SillyTavern's own settings leave for a prompt. @returns {number} */
+export function contextLimit() {
+    const { openai_max_context: size, openai_max_tokens: reply } = context().chatCompletionSettings;
+    return Math.max(size - reply, 1);
+}
+
 /**
  * Listens to those of the events that this version of SillyTavern has.
  * @param {string[]} names
@@ -72,10 +88,12 @@ export const saveMemo = () => context().saveSettingsDebounced();
 /**
  * @param {'info' | 'success' | 'warning' | 'error'} level
  * @param {string} text
+ * @param {{stays?: boolean}} [options] A question stays until it is answered or closed.
  * @returns {HTMLElement | undefined}
  */
-export function toast(level, text) {
-    const options = { escapeHtml: true, preventDuplicates: true, closeButton: true, timeOut: 4000 + 60 * text.length };
+export function toast(level, text, { stays = false } = {}) {
+    const timeOut = stays ? 0 : 4000 + 60 * text.length;
+    const options = { escapeHtml: true, preventDuplicates: true, closeButton: true, timeOut, extendedTimeOut: timeOut };
     return page.toastr[level](text, 'ST Bridge', options)?.[0];
 }
 

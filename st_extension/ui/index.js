@@ -1,12 +1,17 @@
 // ST Bridge in the page. It labels prompts and draws panels; every decision is the sidecar's.
 
+import { paintBadge } from './badge.js';
 import { showCosts } from './cost-panel.js';
 import { el } from './dom.js';
 import { showDrawer } from './drawer.js';
+import { decorateMessages } from './messages.js';
+import { showNotices } from './notices.js';
 import { recordReplies } from './reply.js';
 import { offerRoutes } from './route-toggle.js';
-import { followRenames } from './settings.js';
-import { showThoughts } from './thought-panel.js';
+import { followSettings } from './settings.js';
+import { offerThinkOnce } from './think-once.js';
+import { paintThought } from './thought-panel.js';
+import { summariseThoughts } from './thoughts.js';
 import { rerouteTurns } from './transport.js';
 import { followTurns } from './turn.js';
 
@@ -15,9 +20,12 @@ document.head.append(el('link', { rel: 'stylesheet', href: new URL('style.css', 
 followTurns();
 rerouteTurns();
 recordReplies();
-followRenames();
+followSettings();
+summariseThoughts();
 
-showThoughts();
+decorateMessages([paintThought, paintBadge]);
+showNotices();
 showCosts();
 showDrawer();
 offerRoutes();
+offerThinkOnce();

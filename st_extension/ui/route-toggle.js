@@ -6,7 +6,7 @@ import { addCommand, cardName, cardsInChat, editedCard, on, toast } from './host
 import { changeSettings, readSettings, settingChanges } from './settings.js';
 import { t } from './words.js';
 
-const ROUTES = ['deep', 'fast', 'off'];
+const ROUTES = ['auto', 'deep', 'fast', 'off'];
 
 export function offerRoutes() {
     const row = el('div', { class: 'stb-editor-route' }, el('span', {}, t('route.label')), routeToggle(() => [editedCard()].filter(Boolean)));

@@ -1,18 +1,37 @@
 // Reads and changes settings. They live in the sidecar, which also checks them.
 
 import { ask } from './api.js';
-import { on } from './host.js';
+import { cardsInChat, on } from './host.js';
+import { identifyChat } from './story.js';
 
 /**
  * @typedef {'user' | 'card' | 'chat'} Scope
  * @typedef {{card?: string, chat?: string}} Place
- * @typedef {{values: Record<Scope, Record<string, any>>, changed: Record<Scope, string[]>}} SettingsView
+ *
+ * @typedef {object} SettingsView
+ * @property {Record<Scope, Record<string, any>>} values
+ * @property {Record<Scope, string[]>} changed
+ * @property {Record<string, Record<string, number>>} ready_shares
  */
 
-/** Fires `change` after any setting has changed. */
+/** Fires `change` after any setting has changed, and `loaded` once `userSettings` reflects it. */
 export const settingChanges = new EventTarget();
+/** @type {Record<string, any>} */
+let ofUser = { thought_mode: 'summary', thought_open: 'newest' }; // until the sidecar has answered
 
-export function followRenames() {
+export const userSettings = () => ofUser;
+
+/** @returns {Place} */
+export const openPlace = () => ({ card: cardsInChat()[0] ?? '', chat: identifyChat().id });
+
+export function followSettings() {
+    async function load() {
+        ofUser = (await readSettings({}).catch(() => undefined))?.values.user ?? ofUser;
+        settingChanges.dispatchEvent(new Event('loaded'));
+    }
+
+    settingChanges.addEventListener('change', load);
+    load();
     on(['CHARACTER_RENAMED'], (old, renamed) => ask('card-renamed', { old, new: renamed }));
 }
 

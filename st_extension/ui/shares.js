@@ -15,7 +15,8 @@ export function sharesControl(save) {
     /** @type {Record<string, Record<string, number>>} */
     let ready = {};
     const store = (/** @type {unknown} */ shares) => save(shares).catch(error => toast('error', messageOf(error)));
-    const sets = el('select', { id: 'stb-card-shares', class: 'text_pole', change: () => sets.value && store(ready[sets.value]) });
+    const sets = el('select', { id: 'stb-card-shares', class: 'text_pole' });
+    sets.addEventListener('change', () => sets.value && store(ready[sets.value]));
     const inputs = PARTS.map(name => el('input', { class: 'text_pole', type: 'number', min: 0, max: 100, name, change: edited }));
     const problem = el('p', { class: 'stb-hint stb-problem', role: 'status' });
 

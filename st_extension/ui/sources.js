@@ -52,9 +52,9 @@ function describeLore(entry, raw) {
         constant: Boolean(entry.constant),
         order: numberOr(entry.order, 100),
         probability: entry.useProbability ? numberOr(entry.probability, 100) : 100,
-        timed: Boolean(entry.sticky || entry.cooldown || entry.delay),
+        timed: [entry.sticky, entry.cooldown, entry.delay].some(Boolean),
         grouped: Boolean(entry.group),
-        filtered: Boolean(filter?.names?.length || filter?.tags?.length || entry.triggers?.length),
+        filtered: [filter?.names, filter?.tags, entry.triggers].some(list => list?.length),
     };
 }
 

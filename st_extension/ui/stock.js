@@ -1,7 +1,7 @@
 // What happens while the sidecar is down: the turn goes out through SillyTavern, and enters the ledger later.
 
 import { ask } from './api.js';
-import { context, memo, saveMemo, toast } from './host.js';
+import { contextLimit, memo, saveMemo, toast } from './host.js';
 import { textsOf, watch } from './stream.js';
 import { t } from './words.js';
 
@@ -20,7 +20,7 @@ export function estimateTokens(message) {
 /** The budget that the sidecar last kept this card to. @param {string} card @returns {number | undefined} */
 export const lastBudget = card => memo().budgets?.[card];
 
-/** @param {string} card @param {number} budget */
+/** @param {string} card @param {number | undefined} budget */
 export function rememberBudget(card, budget) {
     if (lastBudget(card) === budget) return;
     memo().budgets = { ...memo().budgets, [card]: budget };
@@ -37,10 +37,22 @@ export async function sendStock(turn, body, send) {
     toast('warning', t('notice.stock', { reason: turn.down ?? '' }));
     const messages = turn.lifted ? cutToSize(turn, body.messages) : body.messages;
     const time = new Date().toISOString();
-    const response = await send({ ...body, messages });
-    if (!response.ok) return response;
     let output = '';
     let failed = false;
+
+    function book() {
+        const { id, kind, chat, card } = turn;
+        const counts = { prompt_tokens: estimateTokens(messages), output_tokens: estimateTokens(output) };
+        const record = { turn: id, kind, chat, card, time, source: body.chat_completion_source, model: body.model, ...counts };
+        memo().stockTurns = [...memo().stockTurns ?? [], record].slice(-MOST_WAITING);
+        saveMemo();
+    }
+
+    const response = await send({ ...body, messages }).catch(error => {
+        book(); // stopped or lost before any answer, but the provider may have run it
+        throw error;
+    });
+    if (!response.ok) return response;
     return watch(response, Boolean(body.stream), {
         data(event) {
             const { reasoning, content } = textsOf(event);
@@ -48,12 +60,7 @@ export async function sendStock(turn, body, send) {
             failed ||= Boolean(event.error);
         },
         end() {
-            if (failed && !output) return;
-            const { id, kind, chat, card } = turn;
-            const counts = { prompt_tokens: estimateTokens(messages), output_tokens: estimateTokens(output) };
-            const record = { turn: id, kind, chat, card, time, source: body.chat_completion_source, model: body.model, ...counts };
-            memo().stockTurns = [...memo().stockTurns ?? [], record].slice(-MOST_WAITING);
-            saveMemo();
+            if (output || !failed) book();
         },
     });
 }
@@ -73,8 +80,7 @@ export async function reportStockTurns() {
  * @param {any[]} messages
  */
 function cutToSize(turn, messages) {
-    const { openai_max_context: contextSize, openai_max_tokens: reply } = context().chatCompletionSettings;
-    let over = estimateTokens(messages) - Math.min(contextSize - reply, lastBudget(turn.card) ?? Infinity);
+    let over = estimateTokens(messages) - Math.min(contextLimit(), lastBudget(turn.card) ?? Infinity);
     const newest = turn.labels?.findLast(label => label?.message && !label.continued)?.message;
     const dropped = new Set();
     return messages.filter((message, at) => {

@@ -1,73 +1,70 @@
-// The panel above a reply that thought: live while the model thinks, then an extract with the whole one click away.
+// The panel above a reply that thought: live while the model thinks, then short, with the whole one click away.
 
 import { el, fill, icon } from './dom.js';
-import { chatMessages, markdown, on } from './host.js';
-import { isThinking, replies, updateSwipe } from './reply.js';
+import { chatMessages, markdown } from './host.js';
+import { extrasOf, isStale } from './messages.js';
+import { isThinking } from './reply.js';
+import { userSettings } from './settings.js';
+import { look, summarise, thoughtOf } from './thoughts.js';
 import { t } from './words.js';
 
 /** @typedef {import('./host.js').ChatMessage} ChatMessage */
 
 const LIVE_CHARACTERS = 600;
-/** What each panel shows, so that it is redrawn only when that changes. @type {WeakMap<Element, string>} */
-const shown = new WeakMap();
+const PREVIEW_CHARACTERS = 200;
+/** @type {WeakMap<Element, () => unknown>} */
+const whenSeen = new WeakMap();
+const watcher = new IntersectionObserver(entries => entries.forEach(entry => {
+    if (!entry.isIntersecting) return;
+    watcher.unobserve(entry.target);
+    whenSeen.get(entry.target)?.();
+}));
 
-export function showThoughts() {
-    on(['CHAT_CHANGED', 'MORE_MESSAGES_LOADED', 'MESSAGE_DELETED', 'MESSAGE_SWIPE_DELETED'], paintAll);
-    on(['CHARACTER_MESSAGE_RENDERED', 'MESSAGE_SWIPED', 'MESSAGE_UPDATED'], index => paint(Number(index)));
-    on(['MESSAGE_REASONING_EDITED', 'MESSAGE_REASONING_DELETED'], index => {
-        const message = chatMessages()[index];
-        updateSwipe(message, { st_bridge: { ...message.extra?.st_bridge, thought: undefined } });
-    });
-    replies.addEventListener('message', event => paint(chatMessages().lastIndexOf(/** @type {CustomEvent} */ (event).detail)));
-    // Some commands redraw the chat, and a failed swipe springs back, with no event.
-    new MutationObserver(paintAll).observe(/** @type {Element} */ (document.querySelector('#chat')), { childList: true });
-    on(['GENERATION_ENDED'], () => setTimeout(paintAll, 500));
-    paintAll();
-}
-
-function paintAll() {
-    document.querySelectorAll('#chat .mes').forEach(block => paintBlock(block));
-}
-
-/** @param {number} index */
-function paint(index) {
-    const block = document.querySelector(`#chat .mes[mesid="${index}"]`);
-    if (block) paintBlock(block);
-}
-
-/** @param {Element} block */
-function paintBlock(block) {
-    const message = chatMessages()[Number(block.getAttribute('mesid'))];
+/** @type {import('./messages.js').Painter} */
+export function paintThought(block, message) {
+    const reasoning = String(extrasOf(message).reasoning ?? '').trim();
+    /** @type {HTMLDetailsElement | null} */
     let panel = block.querySelector('[data-bridge="thought"]');
-    const reasoning = reasoningOf(message);
     if (!reasoning) {
+        if (panel) watcher.unobserve(panel);
         panel?.remove();
         return;
     }
     if (!panel) {
-        panel = el('details', { 'class': 'stb-thought', 'data-bridge': 'thought', 'open': true });
+        panel = el('details', { 'class': 'stb-thought', 'data-bridge': 'thought' });
         // Right before SillyTavern's own reasoning block, which the style sheet then hides.
         block.querySelector('.mes_reasoning_details, .mes_text')?.before(panel);
     }
+    const { thought_mode: mode, thought_open: opened } = userSettings();
     const live = isThinking(message);
-    const extract = String(message.extra?.st_bridge?.thought?.extract ?? '');
-    const state = [live, message.swipe_id, reasoning.length, reasoning.slice(-40), extract].join('|');
-    if (shown.get(panel) === state) return;
-    shown.set(panel, state);
+    panel.hidden = mode === 'hidden';
     panel.classList.toggle('stb-live', live);
-    if (live) drawLive(panel, reasoning);
-    else fill(panel, heading(t('thought.title')), ...finished(reasoning, extract));
+    // Set only when the rule's answer changes, so that the player's own click holds.
+    const open = String(opened === 'all' || (opened === 'newest' && message === chatMessages().at(-1)));
+    if (panel.dataset.opened !== open) panel.open = (panel.dataset.opened = open) === 'true';
+    if (!panel.hidden) draw(panel, message, reasoning, live);
 }
 
-/** @param {ChatMessage | undefined} message */
-function reasoningOf(message) {
-    // While a new swipe is awaited, the message still holds the last one's extras.
-    const awaited = message?.swipes && (message.swipe_id ?? 0) >= message.swipes.length;
-    return awaited || message?.is_user ? '' : String(message?.extra?.reasoning ?? '').trim();
+/** @param {HTMLDetailsElement} panel @param {ChatMessage} message @param {string} reasoning @param {boolean} live */
+function draw(panel, message, reasoning, live) {
+    const settings = userSettings();
+    const isFull = settings.thought_mode === 'full';
+    const thought = isFull ? { text: reasoning, source: 'whole' } : thoughtOf(message, reasoning);
+    if (!isStale(panel, [live, message.swipe_id, reasoning.length, reasoning.slice(-40), isFull || thought, settings])) return;
+    if (live) {
+        drawLive(panel, reasoning);
+        return;
+    }
+    const wasExpanded = Boolean(panel.querySelector('.stb-full[open]'));
+    panel.dataset.source = thought?.source ?? '';
+    panel.title = thought?.why ?? '';
+    fill(panel, ...finished(message, reasoning, thought, wasExpanded));
+    whenSeen.set(panel, () => isFull || look(message, reasoning));
+    watcher.observe(panel);
 }
 
-/** @param {string} title */
-const heading = title => el('summary', {}, icon('brain'), el('span', {}, title));
+/** @param {string} title @param {string} [preview] */
+const heading = (title, preview) => el('summary', {}, icon('brain'), el('span', {}, title), preview && el('span', { class: 'stb-preview' }, preview));
 
 /** The heading is kept between chunks, or a click on it would be lost. @param {Element} panel @param {string} reasoning */
 function drawLive(panel, reasoning) {
@@ -75,13 +72,30 @@ function drawLive(panel, reasoning) {
     panel.querySelector('.stb-ticker')?.replaceChildren(el('div', {}, reasoning.slice(-LIVE_CHARACTERS)));
 }
 
-/** @param {string} reasoning @param {string} extract */
-function finished(reasoning, extract) {
+/**
+ * @param {ChatMessage} message
+ * @param {string} reasoning
+ * @param {import('./thoughts.js').Thought | undefined} thought Nothing, while the sidecar has not answered.
+ * @param {boolean} expanded
+ */
+function finished(message, reasoning, thought, expanded) {
+    const text = thought?.text || reasoning.slice(0, LIVE_CHARACTERS);
     const whole = el('div', { class: 'stb-prose stb-whole' });
     const toggle = () => whole.hasChildNodes() || whole.append(markdown(reasoning));
+    const title = ['summary', 'extract', 'keywords'].includes(thought?.source ?? '') ? `thought.${thought?.source}` : 'thought.title';
     return [
-        // A thought that was stopped, or came without the bridge, has no extract: its first lines stand in.
-        el('div', { class: `stb-prose stb-extract ${extract ? '' : 'stb-clipped'}` }, markdown(extract || reasoning.slice(0, LIVE_CHARACTERS))),
-        el('details', { class: 'stb-full', toggle }, el('summary', {}, t('thought.full')), whole),
+        heading(t(title), text.slice(0, PREVIEW_CHARACTERS).replace(/[*_`#]/g, '')),
+        el('div', { class: `stb-prose stb-extract ${thought ? '' : 'stb-clipped'}` }, markdown(text)),
+        thought && footnote(message, reasoning, thought),
+        thought?.source !== 'whole' && el('details', { class: 'stb-full', open: expanded, toggle }, el('summary', {}, t('thought.full')), whole),
     ];
+}
+
+/** @param {ChatMessage} message @param {string} reasoning @param {import('./thoughts.js').Thought} thought */
+function footnote(message, reasoning, { pending, why, can_summarise: canSummarise }) {
+    if (pending) return el('p', { class: 'stb-hint', role: 'status' }, t('thought.pending'));
+    return (why || canSummarise) && el('div', { class: 'stb-hint stb-actions' },
+        // A finger cannot hover, so the reason also opens on a tap.
+        why && el('details', { 'data-bridge': 'thought-why' }, el('summary', {}, t('thought.why')), why),
+        canSummarise && el('button', { 'type': 'button', 'class': 'stb-link', 'data-bridge': 'summarise', 'click': () => summarise(message, reasoning) }, t('thought.summarise')));
 }

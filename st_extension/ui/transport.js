@@ -1,10 +1,12 @@
 // Sends marked requests to the sidecar in place of SillyTavern's own server. Every other request is left alone.
 
 import { request } from './api.js';
-import { context } from './host.js';
+import { context, contextLimit } from './host.js';
 import { followReply } from './reply.js';
+import { describeSources } from './sources.js';
 import { sendStock } from './stock.js';
 import { watch } from './stream.js';
+import { arm, isArmed } from './think-once.js';
 import { takeTurn } from './turn.js';
 
 const GENERATE = '/api/backends/chat-completions/generate';
@@ -31,6 +33,7 @@ async function send(turn, body, stock, signal) {
     if (turn.down) return sendStock(turn, body, stock);
     const { powerUserSettings, chatCompletionSettings, substituteParams } = context();
     const { prefix = '<think>', suffix = '</think>' } = powerUserSettings?.reasoning ?? {};
+    const thinkOnce = isArmed() && !['quiet', 'impersonate'].includes(turn.kind);
     const response = await request('/api/generate', {
         request: body,
         turn: turn.id,
@@ -40,11 +43,15 @@ async function send(turn, body, stock, signal) {
         labels: turn.labels,
         thought_marks: [substituteParams(prefix), substituteParams(suffix)],
         squash: turn.labelled && chatCompletionSettings.squash_system_messages,
-        ...turn.facts,
+        lifted: turn.lifted,
+        context_limit: contextLimit(),
+        sources: turn.built ? await describeSources(turn.lore ?? [], turn.windowFrom ?? '') : undefined,
+        think_once: thinkOnce,
     }, signal);
     if (response.headers.get('X-Bridge-Down') === 'unsent') {
         turn.down = (await response.json()).error.message;
         return sendStock(turn, body, stock);
     }
+    if (thinkOnce && response.ok) arm(false);
     return response.ok ? watch(response, Boolean(body.stream), followReply(turn)) : response;
 }

@@ -1,8 +1,9 @@
 // Follows one generation from SillyTavern's interceptor to its finished request, and labels that request.
 
 import { messageOf } from './api.js';
-import { chatMessages, context, isServed, isServedSource, on, speakingCard, toast } from './host.js';
+import { chatMessages, context, contextLimit, isServed, isServedSource, on, speakingCard, toast } from './host.js';
 import { builtPromptOf, wrapPromptBuilder } from './internals.js';
+import { countLoreEdits } from './sources.js';
 import { estimateTokens, lastBudget, reportStockTurns } from './stock.js';
 import { identifyChat, newId, prepare, stampMessages } from './story.js';
 import { t } from './words.js';
@@ -19,7 +20,8 @@ import { t } from './words.js';
  * @property {ChatMessage[]} visible The messages that SillyTavern builds the history from.
  * @property {string} [down] Why the sidecar is not to be used.
  * @property {(Label | null)[]} [labels]
- * @property {Record<string, unknown>} [facts] What else the sidecar is told with the request.
+ * @property {string} [windowFrom] The id of the oldest message that the prompt may hold.
+ * @property {any[]} [lore] The lorebook entries that fired.
  *
  * @typedef {TurnFields & import('./internals.js').Building} Turn
  */
@@ -32,12 +34,14 @@ const claimed = new Map();
 let canLabel = false;
 
 export function followTurns() {
-    const missing = wrapPromptBuilder(() => building, () => false, estimateTokens);
+    const missing = wrapPromptBuilder(() => building, isServed, estimateTokens);
     canLabel = missing.length === 0;
     if (!canLabel) toast('warning', t('notice.changedTavern', { missing: missing.join(', ') }));
     Object.assign(globalThis, { stBridgeInterceptor: intercept });
     // The interceptor gets copies of the messages, so they must have their ids before it runs.
     on(['GENERATION_AFTER_COMMANDS', 'MESSAGE_SENT', 'MESSAGE_RECEIVED'], () => isServed() && stampMessages());
+    on(['WORLD_INFO_ACTIVATED'], entries => building && (building.lore ??= entries));
+    countLoreEdits();
     on(['CHAT_COMPLETION_SETTINGS_READY'], claim);
     on(['CHAT_CHANGED'], () => building = undefined);
 }
@@ -61,14 +65,33 @@ async function intercept(visible, _contextSize, _abort, type) {
     stampMessages();
     const turn = newTurn(type, visible);
     try {
-        if (turn.chat) await prepare(type === 'swipe' ? chatMessages().slice(0, -1) : chatMessages(), { card: turn.card });
-        turn.labelled = canLabel && Boolean(turn.chat);
+        const story = type === 'swipe' ? chatMessages().slice(0, -1) : chatMessages();
+        const answer = turn.chat ? await prepare(story, { card: turn.card, context_limit: contextLimit() }) : undefined;
+        turn.labelled = canLabel && Boolean(answer);
+        turn.lifted = turn.labelled && answer.lift;
+        if (turn.lifted) leaveOutBefore(turn.windowFrom = answer.window_from, visible);
         reportStockTurns();
     } catch (error) {
         turn.down = messageOf(error);
         turn.cap = lastBudget(turn.card);
     }
     building = turn;
+}
+
+/**
+ * Older messages are flagged and not removed, since timed lore counts them and deep scans read them.
+ * @param {string} id
+ * @param {ChatMessage[]} visible
+ */
+function leaveOutBefore(id, visible) {
+    const all = chatMessages().map(message => message.st_bridge_id);
+    const older = new Set(all.slice(0, Math.max(all.indexOf(id), 0)));
+    const ignore = context().symbols?.ignore;
+    if (!ignore) visible.splice(0, visible.findLastIndex(message => older.has(message.st_bridge_id)) + 1);
+    visible.forEach((message, at) => {
+        // `extra` is shared with the saved chat.
+        if (older.has(message.st_bridge_id)) visible[at] = { ...message, extra: { ...message.extra, [ignore]: true } };
+    });
 }
 
 /** @param {string | undefined} type @param {ChatMessage[]} visible @returns {Turn} */
@@ -82,7 +105,7 @@ function claim(body) {
     if (!isServedSource(body.chat_completion_source) || !Array.isArray(body.messages)) return;
     const built = body.messages.map(builtPromptOf).find(Boolean);
     // A raw generation, which extensions make at any moment, passes no interceptor.
-    const isRaw = !building || (body.type === 'quiet' && building.kind !== 'quiet');
+    const isRaw = !building || (building.labelled && !building.built) || (body.type === 'quiet' && building.kind !== 'quiet');
     const turn = /** @type {Turn | undefined} */ (built?.building) ?? (isRaw ? undefined : building) ?? newTurn('quiet', []);
     if (turn === building) building = undefined;
     turn.labels = built && labelsFor(body.messages, built, turn);
