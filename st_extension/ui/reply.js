@@ -11,6 +11,7 @@ import { textsOf } from './stream.js';
  * @typedef {object} Reply
  * @property {import('./turn.js').Turn} turn
  * @property {Record<string, any>} report What the sidecar has said of the turn.
+ * @property {string} earlier The reasoning of the reply that this one continues.
  * @property {string} reasoning
  * @property {boolean} thinking
  * @property {ChatMessage} [message]
@@ -24,6 +25,8 @@ let latest;
 export function recordReplies() {
     on(['STREAM_TOKEN_RECEIVED'], () => record(chatMessages().at(-1)));
     on(['MESSAGE_RECEIVED'], index => record(chatMessages()[index]));
+    // SillyTavern's own block, where reasoning is edited, knows nothing of what was stored behind its back.
+    on(['CHARACTER_MESSAGE_RENDERED'], index => latest && keepsReasoning(latest) && context().updateReasoningUI?.(index));
     on(['CHAT_CHANGED'], () => latest = undefined);
     on(['GENERATION_AFTER_COMMANDS'], (type, _options, dryRun) => {
         if (dryRun || type === 'quiet') return;
@@ -42,8 +45,9 @@ export const isThinking = message => latest?.message === message && latest.think
  * @returns {import('./stream.js').Watcher}
  */
 export function followReply(turn) {
+    const earlier = turn.kind === 'continue' ? chatMessages().at(-1)?.extra?.reasoning ?? '' : '';
     /** @type {Reply} */
-    const reply = { turn, report: {}, reasoning: '', thinking: false };
+    const reply = { turn, report: {}, earlier, reasoning: '', thinking: false };
     if (!['quiet', 'impersonate'].includes(turn.kind)) latest = reply;
     return {
         data(event) {
@@ -64,16 +68,19 @@ export function followReply(turn) {
     };
 }
 
+/** SillyTavern stores reasoning itself while its own box is ticked, and drops it otherwise. @param {Reply} reply */
+const keepsReasoning = ({ reasoning, report }) =>
+    Boolean(reasoning) && report.route?.name === 'deep' && !context().chatCompletionSettings.show_thoughts;
+
 /** @param {ChatMessage | undefined} message */
 function record(message) {
     if (!latest || !message || message.is_user || (latest.message ?? message) !== message) return;
-    const { turn, report, reasoning } = latest;
+    const { turn, report, earlier, reasoning } = latest;
     latest.message = message;
-    // SillyTavern stores reasoning itself while its own box is ticked, and drops it otherwise.
-    const keepsReasoning = reasoning && report.route?.name === 'deep' && !context().chatCompletionSettings.show_thoughts;
+    const kept = keepsReasoning(latest) && { reasoning: earlier ? `${earlier}\n\n${reasoning}` : reasoning };
     // A continuation that did not think leaves the first part's thought in place.
     const thought = reasoning ? report.thought : message.extra?.st_bridge?.thought;
-    updateSwipe(message, { st_bridge: { turn: turn.id, route: report.route, thought }, ...keepsReasoning && { reasoning } });
+    updateSwipe(message, { st_bridge: { turn: turn.id, route: report.route, thought }, ...kept });
 }
 
 /**

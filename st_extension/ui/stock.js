@@ -37,10 +37,22 @@ export async function sendStock(turn, body, send) {
     toast('warning', t('notice.stock', { reason: turn.down ?? '' }));
     const messages = turn.lifted ? cutToSize(turn, body.messages) : body.messages;
     const time = new Date().toISOString();
-    const response = await send({ ...body, messages });
-    if (!response.ok) return response;
     let output = '';
     let failed = false;
+
+    function book() {
+        const { id, kind, chat, card } = turn;
+        const counts = { prompt_tokens: estimateTokens(messages), output_tokens: estimateTokens(output) };
+        const record = { turn: id, kind, chat, card, time, source: body.chat_completion_source, model: body.model, ...counts };
+        memo().stockTurns = [...memo().stockTurns ?? [], record].slice(-MOST_WAITING);
+        saveMemo();
+    }
+
+    const response = await send({ ...body, messages }).catch(error => {
+        book(); // stopped or lost before any answer, but the provider may have run it
+        throw error;
+    });
+    if (!response.ok) return response;
     return watch(response, Boolean(body.stream), {
         data(event) {
             const { reasoning, content } = textsOf(event);
@@ -48,12 +60,7 @@ export async function sendStock(turn, body, send) {
             failed ||= Boolean(event.error);
         },
         end() {
-            if (failed && !output) return;
-            const { id, kind, chat, card } = turn;
-            const counts = { prompt_tokens: estimateTokens(messages), output_tokens: estimateTokens(output) };
-            const record = { turn: id, kind, chat, card, time, source: body.chat_completion_source, model: body.model, ...counts };
-            memo().stockTurns = [...memo().stockTurns ?? [], record].slice(-MOST_WAITING);
-            saveMemo();
+            if (output || !failed) book();
         },
     });
 }

@@ -82,7 +82,7 @@ function claim(body) {
     if (!isServedSource(body.chat_completion_source) || !Array.isArray(body.messages)) return;
     const built = body.messages.map(builtPromptOf).find(Boolean);
     // A raw generation, which extensions make at any moment, passes no interceptor.
-    const isRaw = !building || (body.type === 'quiet' && building.kind !== 'quiet');
+    const isRaw = !building || (building.labelled && !building.built) || (body.type === 'quiet' && building.kind !== 'quiet');
     const turn = /** @type {Turn | undefined} */ (built?.building) ?? (isRaw ? undefined : building) ?? newTurn('quiet', []);
     if (turn === building) building = undefined;
     turn.labels = built && labelsFor(body.messages, built, turn);
