@@ -1,6 +1,6 @@
 import pytest
 
-from e2e.player import player, shared_player  # noqa: F401
+from e2e.player import ledger, player, shared_player, streamed  # noqa: F401
 from harness import Provider, Tavern, launch_chromium
 from harness.release import CURRENT
 

@@ -10,6 +10,7 @@ from harness import open_tavern
 from harness.browser import wait_until_playable
 from harness.card import AVATAR, CARD
 from harness.client import PLUGIN
+from harness.process import wait_until
 
 PATIENCE_MS = 30_000
 
@@ -19,7 +20,9 @@ _WATCH = """async () => {
     const { eventSource, eventTypes } = SillyTavern.getContext();
     const watch = globalThis.playerWatch = { started: 0, toasts: [] };
     eventSource.on(eventTypes.GENERATION_AFTER_COMMANDS, (type, options, dryRun) => { watch.started += !dryRun; });
+    const finishing = stream => stream?.isFinished && !stream.isStopped;
     watch.idle = () => !(script.is_send_press || groups.is_group_generating || script.isChatSaving
+        || finishing(SillyTavern.getContext().streamingProcessor)
         || document.body.dataset.generating || document.body.dataset.swiping);
     toastr.subscribe(({ state, map }) => state === 'visible' && watch.toasts.push(map.message));
 }"""
@@ -91,6 +94,10 @@ class Player:
     def wait(self):
         self.page.wait_for_function("() => playerWatch.idle()", polling=20)
 
+    def until(self, check, what):
+        """Waits for something outside the page, while the page's events still arrive."""
+        return wait_until(lambda: self.run("null") or check(), what)
+
     def _from_menu(self, option, wait):
         self.page.click("#options_button")
         with self._generation(wait):
@@ -122,6 +129,14 @@ class Player:
         """Changes one of SillyTavern's settings, by the id of its control, until `start_over`."""
         self._settings.setdefault(control, self.page.eval_on_selector(f"#{control}", _SET, value))
 
+    def connect(self, source):
+        """Changes the Chat Completion source, until `start_over`."""
+        self.set("chat_completion_source", source)
+        self._wait_for_connection()
+
+    def _wait_for_connection(self):
+        self.page.wait_for_function("() => SillyTavern.getContext().onlineStatus !== 'no_connection'")
+
     def new_chat(self):
         """Starts a chat with the example card."""
         self.run("st.selectCharacterById(st.characters.findIndex(card => card.avatar === value))", AVATAR)
@@ -143,7 +158,7 @@ class Player:
         card = {"ch_name": name, "description": f"{name} rows the supply boat.", "first_mes": ""}
         members = [AVATAR, self._post("/api/characters/create", card)]
         in_list_order = 1
-        group = {"name": "The watch", "members": members, "activation_strategy": in_list_order}
+        group = {"name": "The watch", "members": members, "avatar_url": "", "activation_strategy": in_list_order}
         group_id = json.loads(self._post("/api/groups/create", group))["id"]
         self.run("st.getCharacters()")
         self.run("(await import('/scripts/group-chats.js')).openGroupById(value)", group_id)
@@ -177,7 +192,8 @@ class Player:
         expect(self.page.locator(".openDrawer")).to_have_count(0)
 
     def reload(self):
-        self.run("(await import('/script.js')).saveSettings()")
+        # SillyTavern saves some changes only after a pause, which a player would give it.
+        self.run("Promise.all([st.saveChat(), (await import('/script.js')).saveSettings()])")
         self.page.reload()
         wait_until_playable(self.page)
         self.page.evaluate(_WATCH)
@@ -194,7 +210,9 @@ class Player:
 
     def toasts(self):
         """The text of each toast that was shown since the last call."""
-        return self.run("(toastr.remove(), playerWatch.toasts.splice(0))")
+        # One by one, or toastr would go on taking the last one's text for a duplicate.
+        self.run("$('.toast').hide().each((_, toast) => toastr.remove($(toast))).length")
+        return self.run("playerWatch.toasts.splice(0)")
 
     def posted(self, route):
         """The body of each request that the page has made to one of the sidecar's routes since `start_over`."""
@@ -207,6 +225,7 @@ class Player:
         while self._settings:
             control, value = self._settings.popitem()
             self.page.eval_on_selector(f"#{control}", _SET, value)
+        self._wait_for_connection()
         self._post(f"{PLUGIN}/api/settings", {"scope": "card", "card": AVATAR, "changes": {"route": None}})
         self._post(f"{PLUGIN}/api/settings", {"scope": "user", "changes": {"currency": None}})
         self.close_panels()
@@ -232,3 +251,20 @@ def player(shared_player, provider):
     yield shared_player
     errors, shared_player.errors = shared_player.errors, []
     assert errors == []
+
+
+@pytest.fixture(params=[True, False], ids=["streamed", "whole"])
+def streamed(request, player):
+    player.set("stream_toggle", request.param)
+    return request.param
+
+
+@pytest.fixture
+def ledger(player, tavern):
+    """Reads the ledger's rows for the open chat."""
+
+    def rows():
+        chat = player.chat_id()
+        return [row for row in tavern.ledger() if row["chat"] == chat]
+
+    return rows

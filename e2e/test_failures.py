@@ -1,0 +1,96 @@
+"""When the sidecar or the provider fails, the player is told once, keeps their text, and never pays twice."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from harness.client import PLUGIN
+
+ASKED = "Is the lamp lit?"
+REPLY = "The lamp is lit, and has been since dusk."
+REASONING = "A secret plan."
+FAILURES = {
+    "wrong key": ({"kind": "status", "status": 401}, "check the key"),
+    "empty balance": ({"kind": "status", "status": 402}, "top it up"),
+    "busy": ({"kind": "status", "status": 503, "times": 4}, "wait a minute"),
+    "cut": ({"kind": "cut", "after": 8}, "swipe for a new reply"),
+    "all thought": ({"kind": "all_thought"}, "wrote no reply"),
+}
+
+
+@pytest.mark.parametrize("name", FAILURES)
+def test_a_failure_ends_in_one_sentence_that_says_what_to_do(player, provider, streamed, name):
+    failure, advice = FAILURES[name]
+    provider.say(content=REPLY, reasoning=REASONING)
+    provider.fail(**failure)
+    player.send(ASKED)
+
+    [toast] = player.toasts()
+    assert advice in toast
+    assert re.fullmatch(r"[^.]+\.", toast)
+    assert len(provider.requests()) == failure.get("times", 1)
+    player.run("st.reloadCurrentChat()")
+    asked, *replies = player.texts()[1:]
+    assert asked == ASKED
+    assert all(REPLY.startswith(reply) for reply in replies)
+    if name == "cut" and streamed:
+        assert replies[0].startswith("The lamp")
+
+
+@pytest.mark.main_path
+def test_with_the_sidecar_down_a_turn_goes_out_once_and_is_booked_later(player, provider, tavern, ledger, streamed):
+    provider.say(content=REPLY)
+    with tavern.sidecar_down():
+        player.send(ASKED)
+        expect(player.reply).to_have_text(REPLY)
+        assert sum("went out through plain SillyTavern" in toast for toast in player.toasts()) == 1
+        expect(player.open_costs()).to_contain_text("sidecar")
+        player.close_panels()
+    [billed] = provider.bill()
+
+    expect(player.open_costs().locator("[data-figure=cost] [data-period=chat]")).to_contain_text("≈$")
+    player.send("And now?")
+    stock, bridged = ledger()
+    assert (stock["purpose"], stock["estimated"], bridged["estimated"]) == ("send", True, False)
+    assert stock["miss_tokens"] == pytest.approx(billed["miss_tokens"], rel=0.5)
+
+
+def test_a_plain_turn_that_was_stopped_is_booked_too(player, provider, tavern, ledger):
+    player.set("stream_toggle", False)
+    provider.fail(kind="silence")
+    with tavern.sidecar_down():
+        player.send(ASKED, wait=False)
+        player.until(provider.requests, "the call")
+        player.stop()
+
+    expect(player.open_costs()).to_contain_text("≈$")
+    assert [(row["estimated"], row["output_tokens"]) for row in ledger()] == [(True, 0)]
+
+
+def test_a_sidecar_that_dies_after_the_prompt_was_built_costs_one_call(player, provider, tavern):
+    held = []
+    player.page.route(f"**{PLUGIN}/api/generate", lambda route: held.append(route), times=1)
+    provider.say(content=REPLY)
+    player.send(ASKED, wait=False)
+    player.until(lambda: held, "the turn's request")
+    with tavern.sidecar_down():
+        held[0].continue_()
+        player.wait()
+
+    expect(player.reply).to_have_text(REPLY)
+    assert any("went out through plain SillyTavern" in toast for toast in player.toasts())
+    assert len(provider.requests()) == 1
+
+
+def test_a_sidecar_that_dies_in_mid_reply_is_not_paid_for_twice(player, provider, tavern):
+    provider.say(content=REPLY * 40, chunk_delay=0.1)
+    player.send(ASKED, wait=False)
+    expect(player.reply).to_contain_text("The lamp")
+    with tavern.sidecar_down():
+        player.wait()
+
+    [toast] = player.toasts()
+    assert "use Continue" in toast
+    assert player.texts()[-1].startswith("The lamp")
+    assert len(provider.requests()) == 1
