@@ -2,28 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from typing import Literal
 
 from pydantic import BaseModel
 
-from st_bridge.ledger import Rate
-from st_bridge.ledger.money import spell
 from st_bridge.prose import find_word
 from st_bridge.providers import Call, Thinking, prefill_of
 from st_bridge.routing.score import WINDOW, Said, score_scene
+from st_bridge.routing.switching import OTHER, Name, Price, Switching
 from st_bridge.settings import Settings
 from st_bridge.story import Line
 from st_bridge.turn import Turn
 
-Name = Literal["deep", "fast"]
-OTHER: dict[Name, Name] = {"deep": "fast", "fast": "deep"}
-
-# A switch that re-reads fewer tokens than FREE costs about as much as a reply, and is left to the score. Past that,
-# the score must clear the threshold by a growing part of the way to certainty: half of MOST_LEAN at HALF_LEAN tokens.
-FREE_TOKENS, HALF_LEAN_TOKENS, MOST_LEAN = 2_000, 8_000, 0.4
-USUAL_THOUGHT_TOKENS = 600
-CALIBRATION_STEP, LOWEST, HIGHEST = 0.04, 0.05, 0.95
+CALIBRATION_STEP, LOWEST, HIGHEST = 0.04, 0.01, 0.999
+PREFILLED = "a prefill prevented thinking"
 
 
 @dataclass(frozen=True)
@@ -34,24 +26,13 @@ class Route:
     reason: str = ""
 
 
-@dataclass(frozen=True)
-class Price:
-    """What this turn's prompt would be billed as on one route."""
-
-    warm_tokens: int
-    cold_tokens: int
-    rate: Rate | None
-
-    def cost(self, output_tokens: int = 0) -> Decimal | None:
-        return self.rate.cost(self.warm_tokens, self.cold_tokens, output_tokens) if self.rate else None
-
-
 class LastRoute(BaseModel):
     """Kept for each chat."""
 
     answered: int = 0  # the key of the message that it answered
-    name: Name | None = None
+    name: Name | None = None  # what further swipes of that turn take
     reason: str = ""
+    served: Name | None = None  # what the newest reply took, which its tool calls go on with
 
 
 class Calibration(BaseModel):
@@ -79,119 +60,133 @@ class Decision:
 
 
 def decide(given: Situation) -> Decision:
-    turn, call = given.turn, given.call
-    if not call.can_switch_thinking or (given.settings.route == "off" and turn.force_thinking is None):
-        reason = "left to your own settings" if call.can_switch_thinking else "this model has no thinking switch"
-        route = Route("off", call.model, call.thinking, reason)
-        return Decision(_noting_prefill(route, call), given.last, given.calibration)
-    router = _Router(given)
+    turn, call, setting = given.turn, given.call, given.settings.route
+    forced = None if turn.is_aside else turn.force_thinking  # "think this once" is meant for a reply
+    if not call.can_switch_thinking:
+        return _unrouted(given, "off", "this model has no thinking switch")
+    if forced is None and setting == "off":
+        return _unrouted(given, "off", "left to your own settings")
+    if forced is None and setting == "auto" and call.endpoint.added_fields.keys() & {"thinking", "reasoning_effort"}:
+        return _unrouted(given, "deep" if call.thinks else "fast", "set in your Custom source's body")
+    router = _Router(given, forced)
     name, reason = router.choose()
     route = _noting_prefill(replace(router.routes[name], reason=reason), call)
-    # One deep re-swipe does not make every further swipe deep.
-    is_passing = turn.is_aside or (router.is_repeat and turn.force_thinking is not None)
-    last = given.last if is_passing else LastRoute(answered=router.answered, name=name, reason=router.grounds or reason)
+    last = given.last if turn.is_aside else router.last.model_copy(update={"served": name})
     return Decision(route, last, router.calibration)
 
 
+def _unrouted(given: Situation, name: Literal["deep", "fast", "off"], reason: str) -> Decision:
+    route = Route(name, given.call.model, given.call.thinking, reason)
+    return Decision(_noting_prefill(route, given.call), given.last, given.calibration)
+
+
 def _noting_prefill(route: Route, call: Call) -> Route:
-    if route.thinking != "off" and prefill_of(replace(call, thinking=route.thinking)) == "reply":
-        return replace(route, reason=f"{route.reason}; a prefill prevented thinking")
+    is_prevented = route.thinking != "off" and prefill_of(replace(call, thinking=route.thinking)) == "reply"
+    if is_prevented and PREFILLED not in route.reason:
+        return replace(route, reason=f"{route.reason}; {PREFILLED}")
     return route
 
 
+def _routes(given: Situation, forced: bool | None) -> dict[Name, Route]:
+    call, settings = given.call, given.settings
+    own_effort = call.thinking if call.thinks else given.turn.effort
+    efforts: dict[Name, Thinking] = {
+        "fast": "off" if forced is False else settings.fast_effort,
+        "deep": own_effort if settings.deep_effort == "own" else settings.deep_effort,
+    }
+    models = {"fast": settings.fast_model, "deep": settings.deep_model}
+    if "model" in call.endpoint.added_fields:  # a Custom body has the last word on it
+        models = {}
+    return {name: Route(name, models.get(name) or call.model, effort) for name, effort in efforts.items()}
+
+
 class _Router:
-    def __init__(self, given: Situation) -> None:
-        self.given, self.turn, self.settings = given, given.turn, given.settings
-        self.calibration = given.calibration
-        self.grounds = ""  # the reason without what was paid for it, for later swipes to show
-        call, settings = given.call, given.settings
-        effort = self.turn.effort if settings.deep_effort == "own" else settings.deep_effort
-        self.routes: dict[Name, Route] = {
-            "fast": Route("fast", settings.fast_model or call.model, settings.fast_effort),
-            "deep": Route("deep", settings.deep_model or call.model, effort),
+    def __init__(self, given: Situation, forced: bool | None) -> None:
+        self.given, self.turn, self.settings, self.forced = given, given.turn, given.settings, forced
+        self.last, self.calibration = given.last, given.calibration
+        self.routes = _routes(given, forced)
+        self.calls = {
+            name: replace(given.call, model=route.model, thinking=route.thinking) for name, route in self.routes.items()
         }
-        self.prices = {
-            name: given.price(replace(call, model=route.model, thinking=route.thinking))
-            for name, route in self.routes.items()
-        }
+        self.switching = Switching(
+            {name: given.price(call) for name, call in self.calls.items()}, self.settings.currency
+        )
         # A message that is being continued is not what the reply answers.
-        self.story = given.story[: -1 if self.turn.kind == "continue" else None]
+        self.story = given.story[-WINDOW - 1 : -1] if self.turn.kind == "continue" else given.story[-WINDOW:]
         self.answered = self.story[-1].key if self.story else 0
-        self.is_repeat = bool(given.last.name) and given.last.answered == self.answered
+        self.is_repeat = bool(self.story) and given.last.answered == self.answered
 
     def choose(self) -> tuple[Name, str]:
-        settings, last = self.settings, self.given.last
-        if self.turn.force_thinking is not None:
-            return ("deep", "you asked for it") if self.turn.force_thinking else ("fast", "you asked for it")
-        if self.turn.is_aside and settings.route != "fast":
-            return self._cheaper(USUAL_THOUGHT_TOKENS), "the cheaper lane"
-        if settings.route in ("deep", "fast"):
-            return "deep" if settings.route == "deep" else "fast", "always, for this card"
-        if last.name and (self.is_repeat or (self.story and self.story[-1].role == "tool")):
+        setting, last = self.settings.route, self.last
+        if self.forced is not None:
+            name: Name = "deep" if self.forced else "fast"
+            # One deep re-swipe does not make every further swipe deep.
+            is_reswipe = self.is_repeat or self.turn.kind in ("swipe", "regenerate", "continue")
+            return self._take(name, "you asked for it", keep=not is_reswipe)
+        if self.turn.is_aside and setting != "fast":
+            return self.switching.cheaper(), "the cheaper lane"
+        if setting in ("deep", "fast"):
+            return self._take("deep" if setting == "deep" else "fast", "always, for this card", keep=False)
+        if last.served and self._answers_a_tool():
+            return last.served, "going on after a tool call"
+        if last.name and self.is_repeat:
             return last.name, last.reason
         name, reason = self._by_rule() or self._by_score()
-        self.grounds = reason
-        deep = replace(self.given.call, thinking=self.routes["deep"].thinking)
-        if name == "deep" and prefill_of(deep) == "reply" and self._cheaper(0) == "fast":
-            return "fast", f"{reason}, but a prefill prevented thinking"
-        return name, reason + self._switching(name)
+        if name == "deep" and self._deep_is_wasted():
+            name, reason = "fast", f"{reason}, but {PREFILLED}"
+        return self._take(name, reason)
+
+    def _take(self, name: Name, reason: str, *, keep: bool = True) -> tuple[Name, str]:
+        """Later swipes show the reason without the price, which is paid once."""
+        if keep:
+            self.last = LastRoute(answered=self.answered, name=name, reason=reason)
+        return name, reason + self.switching.paid(name)
+
+    def _answers_a_tool(self) -> bool:
+        """SillyTavern keeps tool calls out of the story, so this goes by the prompt."""
+        spoken = (
+            each for each in reversed(self.turn.blocks) if each.part in ("history", "unknown") or each.role == "tool"
+        )
+        return next((each.role for each in spoken if each.role != "system"), "") == "tool"
+
+    def _deep_is_wasted(self) -> bool:
+        """Behind a prefill, the same model writes the same reply on either route."""
+        deep, fast = self.calls["deep"], self.calls["fast"]
+        is_same = deep.served_model == fast.served_model and prefill_of(deep) == "reply"
+        return is_same and self.switching.cheaper(thinks=False) == "fast"
+
+    def _scene(self) -> list[Said]:
+        said = [(line.role, line.name, line.text) for line in self.story if line.role != "tool"]
+        # A chat with no card has no archive, only its prompt.
+        spoken = (block for block in self.turn.blocks if block.role in ("user", "assistant"))
+        scene = said or [(block.role, "", block.text) for block in spoken][-WINDOW:]
+        return [Said("user" if role == "user" else "assistant", name, text) for role, name, text in scene]
 
     def _by_rule(self) -> tuple[Name, str] | None:
-        call = self.given.call
-        if call.endpoint.added_fields.keys() & {"thinking", "reasoning_effort"}:
-            return "deep" if call.thinks else "fast", "set in your Custom source's body"
         # Without thinking, the model would finish such a thought inside its reply.
-        if prefill_of(replace(call, thinking="high")) == "open thought":
+        if prefill_of(self.calls["deep"]) == "open thought":
             return "deep", "the prefill opens a thought"
-        line = self.story[-1].text if self.story else ""
+        line = scene[-1].text if (scene := self._scene()) else ""
         lists: dict[Name, Sequence[str]] = {"deep": self.settings.deep_words, "fast": self.settings.fast_words}
         for name, words in lists.items():
             if word := next((each for each in words if find_word(line, each)), None):
                 return name, f"the topic word “{word}”"
-        tokens, limit = (
-            self.prices["fast"].warm_tokens + self.prices["fast"].cold_tokens,
-            self.settings.deep_from_tokens,
-        )
-        return ("deep", f"the prompt is over {limit:,} tokens") if limit and tokens > limit else None
+        if (limit := self.settings.deep_from_tokens) and self.switching.prompt_tokens > limit:
+            return "deep", f"the prompt is over {limit:,} tokens"
+        return None
 
     def _by_score(self) -> tuple[Name, str]:
-        recent = [line for line in self.story[-WINDOW:] if line.role != "tool"]
-        score = score_scene(
-            [Said("user" if each.role == "user" else "assistant", each.name, each.text) for each in recent]
-        )
-        share = self.settings.deep_share
+        score, share = score_scene(self._scene()), self.settings.deep_share
         threshold = self.settings.threshold if share is None else self.calibration.threshold or self.settings.threshold
-        wanted: Name = "deep" if score.value >= threshold else "fast"
-        reason = ", ".join(score.reasons) if (score.value >= 0.5) == (wanted == "deep") else "by your threshold"
-        name = wanted
-        lean = self._lean(wanted) if self.settings.weigh_cache else 0
-        if abs(score.value - threshold) < lean * (1 - threshold if wanted == "deep" else threshold):
-            name, reason = OTHER[wanted], f"a close call, and {self._price_of(wanted, 'switching would cost')}"
+        name: Name = "deep" if score.value >= threshold else "fast"
+        reason = ", ".join(score.reasons)
+        if (score.value >= 0.5) != (name == "deep"):  # the score's reasons would argue for the other route
+            reason = "by your threshold" if share is None else "for your wanted share"
+        lean = self.switching.lean(name) if self.settings.weigh_cache else 0
+        if abs(score.value - threshold) < lean * (1 - threshold if name == "deep" else threshold):
+            name, reason = OTHER[name], f"a close call, and switching would cost {self.switching.price(name)}"
         if share is not None:
             # Each deep turn raises the bar and each fast one lowers it, which balances out at the wanted share.
             moved = threshold + CALIBRATION_STEP * ((name == "deep") - share / 100)
             self.calibration = Calibration(threshold=min(max(moved, LOWEST), HIGHEST))
         return name, reason
-
-    def _extra_tokens(self, name: Name) -> int:
-        """How many more tokens this route would have to read afresh than the other."""
-        return self.prices[name].cold_tokens - self.prices[OTHER[name]].cold_tokens
-
-    def _lean(self, wanted: Name) -> float:
-        extra = max(self._extra_tokens(wanted) - FREE_TOKENS, 0)
-        return MOST_LEAN * extra / (extra + HALF_LEAN_TOKENS)
-
-    def _price_of(self, name: Name, words: str) -> str:
-        extra, rate = self._extra_tokens(name), self.prices[name].rate
-        if rate is None:
-            return f"{words} {extra:,} uncached tokens"
-        return f"{words} {spell(rate.cost(0, extra, 0) - rate.cost(extra, 0, 0), self.settings.currency)}"
-
-    def _switching(self, name: Name) -> str:
-        return f"; {self._price_of(name, 'switching cost')}" if self._extra_tokens(name) > FREE_TOKENS else ""
-
-    def _cheaper(self, thought_tokens: int) -> Name:
-        deep, fast = self.prices["deep"].cost(thought_tokens), self.prices["fast"].cost()
-        if deep is None or fast is None:
-            return "deep" if self._extra_tokens("fast") > 4 * thought_tokens else "fast"
-        return "deep" if deep < fast else "fast"
