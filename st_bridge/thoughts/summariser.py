@@ -15,12 +15,14 @@ from st_bridge.ledger import Ledger
 from st_bridge.ledger.meter import Account, Meter
 from st_bridge.prose import fingerprint
 from st_bridge.providers import Call, Counter, fault_in
-from st_bridge.settings import Settings
-from st_bridge.thoughts.display import Thought, clip_summary, show_locally, summary_request
+from st_bridge.settings import Settings, SettingsStore
+from st_bridge.thoughts.display import Thought, clip_summary, finished_part, show_locally, summary_request
 
 PURPOSE = "thought"
 WORDING = "1"  # part of the cache's key: change it with the request's wording
 MOST_RECENT = 200
+SWITCHED_OFF = "Summary calls are switched off."
+OWN_FIELDS = frozenset({"model", "max_tokens", "max_completion_tokens", "stop"})
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Ask:
     settings: Settings
     cheap: Call | None
     chat_line: str = ""  # shows the chat's language
+    why_no_model: str = "No cheap model is set for this connection."
 
 
 class Summariser:
@@ -58,16 +61,16 @@ class Summariser:
         return self._recent.get((user, name))
 
     def without_call(self, ask: Ask) -> Thought:
-        local = show_locally(ask.reasoning, ask.settings)
+        local = show_locally(_mended(ask.reasoning), ask.settings)
         if not local.can_summarise:
             return local
         query = "SELECT summary FROM thought_summaries WHERE user = ? AND digest = ?"
         if row := self._db.execute(query, _key(ask)).fetchone():
             return Thought(clip_summary(row[0], ask.settings), "summary")
-        if not (ask.settings.side_calls and ask.settings.thought_calls):
-            return replace(local, why="Summary calls are switched off.", can_summarise=False)
+        if not _may_call(ask.settings):
+            return replace(local, why=SWITCHED_OFF, can_summarise=False)
         if ask.cheap is None:
-            return replace(local, why="No cheap model is set for this connection.", can_summarise=False)
+            return replace(local, why=ask.why_no_model, can_summarise=False)
         return local
 
     async def summarise(self, ask: Ask) -> Thought:
@@ -102,9 +105,12 @@ class Summariser:
 
     async def _take_turn(self, ask: Ask) -> None:
         user, settings = ask.account.user, ask.settings
-        async with asyncio.timeout(2 * settings.thought_seconds), self._turnstile:
-            await self._turnstile.wait_for(lambda: self._running[user] < settings.thought_at_once)
-            self._running[user] += 1
+        try:
+            async with asyncio.timeout(2 * settings.thought_seconds), self._turnstile:
+                await self._turnstile.wait_for(lambda: self._running[user] < settings.thought_at_once)
+                self._running[user] += 1
+        except TimeoutError:
+            raise BridgeError("queued", "Too many other summaries were waiting.") from None
 
     async def _leave(self, ask: Ask) -> None:
         self._running[ask.account.user] -= 1
@@ -113,16 +119,17 @@ class Summariser:
 
     async def _call(self, ask: Ask) -> str:
         assert ask.cheap
+        if not _may_call(SettingsStore(self._db).get(ask.account.user)):  # switched off while this one waited
+            raise BridgeError("switched_off", SWITCHED_OFF)
         self._check_caps(ask)  # nothing is awaited between this and the call's ledger row
-        request = summary_request(ask.reasoning.strip(), ask.chat_line, ask.settings)
-        call = replace(
-            ask.cheap, messages=[{"role": "user", "content": request}], reply_limit=ask.settings.thought_tokens
-        )
+        request = summary_request(_mended(ask.reasoning), ask.chat_line, ask.settings)
+        call = _capped(replace(ask.cheap, messages=[{"role": "user", "content": request}]), ask.settings.thought_tokens)
         async with asyncio.timeout(ask.settings.thought_seconds):
             reply = await self._meter.ask(call, ask.account, PURPOSE, self._counter.count(request))
-        if fault_in(reply) or not reply.content.strip():
+        summary = finished_part(_mended(reply.content), cut_off=reply.finish_reason == "length")
+        if fault_in(reply) or not summary:
             raise BridgeError("no_summary", "The cheap model wrote no summary.")
-        return reply.content.strip().encode(errors="replace").decode()
+        return summary
 
     def _check_caps(self, ask: Ask) -> None:
         """Counted from the ledger, so that a restart does not reset them."""
@@ -138,5 +145,23 @@ class Summariser:
                 )
 
 
+def _may_call(settings: Settings) -> bool:
+    return settings.side_calls and settings.thought_calls
+
+
+def _capped(call: Call, tokens: int) -> Call:
+    """A Custom source's boxes are written for the story. They may not pick a summary's model or lift its cap."""
+    added = {name: value for name, value in call.endpoint.added_fields.items() if name not in OWN_FIELDS}
+    # A host that wants the cap's newer name refuses the older one.
+    newer = {"max_completion_tokens": tokens} if "max_completion_tokens" in call.endpoint.added_fields else {}
+    endpoint = replace(call.endpoint, added_fields=added, dropped_fields=call.endpoint.dropped_fields - OWN_FIELDS)
+    return replace(call, endpoint=endpoint, reply_limit=tokens, options=newer)
+
+
+def _mended(text: str) -> str:
+    """A stream may split an emoji in two. The page joins the halves, and the same text must have the same key."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
+
+
 def _key(ask: Ask) -> tuple[str, str]:
-    return ask.account.user, fingerprint(WORDING, ask.reasoning.strip())
+    return ask.account.user, fingerprint(WORDING, _mended(ask.reasoning))

@@ -43,7 +43,7 @@ async def chat_completions(request: web.Request) -> web.StreamResponse:
     body = await read_body(request, GatewayRequest)
     effort = effort_level(body.reasoning_effort)
     call = _call(services, body)
-    named = request.headers.get("X-Bridge-Chat", "").encode(errors="replace").decode()
+    named = named_chat(request)
     chat, blocks = take_transcript(services.archive, services.states, USER, named, [m.plain() for m in body.messages])
     turn = Turn(
         id=uuid.uuid4().hex,
@@ -61,6 +61,10 @@ async def chat_completions(request: web.Request) -> web.StreamResponse:
     return await relay(request, turn)
 
 
+def named_chat(request: web.Request) -> str:
+    return request.headers.get("X-Bridge-Chat", "").encode(errors="replace").decode()
+
+
 def _forced(body: GatewayRequest, call: Call) -> bool | None:
     """A request that says in so many words whether to think is not left to the router."""
     if body.enable_thinking is None and body.model == AUTO and (body.thinking is not None or not call.thinks):
@@ -74,7 +78,8 @@ def _overrides(body: GatewayRequest) -> dict[str, object]:
     given = {"budget": body.context_budget, "rearrange": body.rearrange, "catch_up": catch_up}
     overrides: dict[str, object] = {name: value for name, value in given.items() if value is not None}
     # A model that is named is kept, with the request's own thinking setting.
-    return overrides if body.model == AUTO else {**overrides, "route": "off", "deep_model": None, "fast_model": None}
+    as_asked = {"route": "off", "deep_model": None, "fast_model": None, "deep_effort": "own"}
+    return overrides if body.model == AUTO else overrides | as_asked
 
 
 def endpoint(services: Services) -> Endpoint:

@@ -1,5 +1,6 @@
 """The summary of a reply's reasoning, for the thought panel and for gateway clients."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Annotated
 
@@ -8,9 +9,10 @@ from pydantic import BaseModel, Field
 
 from st_bridge.errors import BridgeError
 from st_bridge.ledger.meter import Account
-from st_bridge.providers import Call
+from st_bridge.providers import Call, Endpoint
+from st_bridge.services import Services
 from st_bridge.side_calls import cheap_call
-from st_bridge.thoughts import Ask
+from st_bridge.thoughts import Ask, language_sample
 from st_bridge.web import gateway
 from st_bridge.web.requests import SERVICES, Key, Place, read_body, tavern_user
 from st_bridge.web.tavern_request import Connection, connection_call, own_deepseek
@@ -35,14 +37,12 @@ class GatewayAsk(BaseModel):
 async def panel_thought(request: web.Request) -> web.Response:
     services, user = request.app[SERVICES], tavern_user(request)
     body = await read_body(request, PanelAsk)
-    settings = services.settings.get(user, body.card, body.chat)
-    try:
-        call = connection_call(request, body.request) if body.request else None
-    except BridgeError:  # no key or no address: the extract needs neither
-        call = None
-    cheap = cheap_call(call, own_deepseek(request), settings)
-    account = Account(user, body.chat, body.card, body.turn, settings.currency)
-    ask = Ask(body.reasoning, account, settings, cheap, services.archive.chat(user, body.chat).players_line)
+    account = Account(user, body.chat, body.card, body.turn)
+
+    def connect() -> Call | None:
+        return connection_call(request, body.request) if body.request else None
+
+    ask = _ask(services, body.reasoning, account, connect, own_deepseek(request))
     thought = await services.thoughts.summarise(ask) if body.call else services.thoughts.without_call(ask)
     return web.json_response(asdict(thought))
 
@@ -51,12 +51,24 @@ async def panel_thought(request: web.Request) -> web.Response:
 async def gateway_thought(request: web.Request) -> web.Response:
     services = request.app[SERVICES]
     body = await read_body(request, GatewayAsk)
-    settings = services.settings.get(gateway.USER)
-    ask = services.thoughts.noted(gateway.USER, body.id)
-    if body.reasoning:
-        cheap = cheap_call(Call(gateway.endpoint(services), ""), None, settings)
-        ask = Ask(body.reasoning, Account(gateway.USER, currency=settings.currency), settings, cheap)
-    if ask is None:
+    noted = services.thoughts.noted(gateway.USER, body.id)
+    if not (reasoning := body.reasoning or (noted.reasoning if noted else "")):
         text = "No recent reply that thought has this `id`; send its `reasoning_content` as `reasoning` instead."
         raise BridgeError("no_thought", text, 404)
-    return web.json_response(asdict(await services.thoughts.summarise(replace(ask, settings=settings))))
+    account = noted.account if noted else Account(gateway.USER, gateway.named_chat(request))
+    ask = _ask(services, reasoning, account, lambda: Call(gateway.endpoint(services), ""), None)
+    return web.json_response(asdict(await services.thoughts.summarise(ask)))
+
+
+def _ask(
+    services: Services, reasoning: str, account: Account, connect: Callable[[], Call | None], deepseek: Endpoint | None
+) -> Ask:
+    """With the settings as they are now, whatever they were when the reply was written."""
+    settings = services.settings.get(account.user, account.card, account.chat)
+    sample = language_sample(services.archive.chat(account.user, account.chat).story)
+    ask = Ask(reasoning, replace(account, currency=settings.currency), settings, None, sample)
+    try:
+        call = connect()
+    except BridgeError as error:  # no key or no address: the extract needs neither
+        call, ask = None, replace(ask, why_no_model=error.message)
+    return replace(ask, cheap=cheap_call(call, deepseek, settings))
