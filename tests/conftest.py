@@ -93,6 +93,12 @@ def doors(bridge):
 
 
 @pytest.fixture
+async def unrouted(doors):
+    """The card leaves thinking to SillyTavern's own request."""
+    await doors.ask("settings", scope="card", card="Mira.png", changes={"route": "off"})
+
+
+@pytest.fixture
 def rows(services):
     """Call it for the ledger as it stands."""
     return lambda: list(services.ledger.rows())

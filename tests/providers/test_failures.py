@@ -134,6 +134,7 @@ async def test_a_reply_with_no_usage_is_an_estimate(doors, sandbox, rows, counte
 
 
 @pytest.mark.parametrize("kind", ["empty", "all_thought"])
+@pytest.mark.usefixtures("unrouted")
 async def test_reasoning_never_becomes_the_reply(doors, sandbox, rows, door, stream, kind):
     sandbox.say(Script(REPLY, "I should count."))
     sandbox.fail(Fault(kind))

@@ -140,7 +140,7 @@ async def test_half_an_emoji_from_the_provider_is_passed_on(doors, host, rows):
     host.stream(thought, delta("\ud83d"), delta("\ude00", "stop", usage=USAGE))
     answer = await doors.custom(host.url, stream=True)
     assert (answer.content, answer.problems) == ("\ud83d\ude00", {})
-    assert answer.report["thought"]["extract"].startswith("I should smile")
+    assert answer.report["thought"]["text"].startswith("I should smile")
     assert rows()[0].model == "llama-3"
 
 

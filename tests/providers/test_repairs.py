@@ -9,6 +9,8 @@ from st_bridge.providers import DEEPSEEK, Call, Endpoint, build_request
 from st_bridge.sandbox import Script
 from tests.web.doors import HELLO, counts
 
+pytestmark = pytest.mark.usefixtures("unrouted")
+
 ROLL = {"type": "function", "function": {"name": "roll", "parameters": {"type": "object", "required": []}}}
 CALL = {"id": "c1", "type": "function", "function": {"name": "roll", "arguments": "{}"}}
 REPLAY = [{"role": "assistant", "tool_calls": [CALL]}, {"role": "tool", "tool_call_id": "c1", "content": "4"}]

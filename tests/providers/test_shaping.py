@@ -6,6 +6,8 @@ from st_bridge.providers import DEEPSEEK, PLAIN, Call, Endpoint, Shaping, build_
 from st_bridge.sandbox import Script
 from tests.web.doors import HELLO
 
+pytestmark = pytest.mark.usefixtures("unrouted")
+
 NAMES = {"character": "Mira", "player": "Ann", "group": ("Mira", "Tom")}
 CALL = {"id": "c1", "type": "function", "function": {"name": "roll", "arguments": "{}"}}
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}

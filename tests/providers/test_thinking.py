@@ -7,6 +7,8 @@ from st_bridge.sandbox import Fault, Script
 from tests.providers.mock_host import delta, whole
 from tests.web.doors import HELLO, counts
 
+pytestmark = pytest.mark.usefixtures("unrouted")
+
 ENGLISH = "The lamp gutters as a draught slips under the door, and Mira looks up. " * 6
 CHINESE = "门缝里钻进一阵风，灯火晃了晃，蜻蜓🦋停在窗棂上。" * 6
 THOUGHT = "She should be wary, because the stranger knows her name. " * 5

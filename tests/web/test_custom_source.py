@@ -74,13 +74,21 @@ async def test_the_header_box_adds_and_replaces_headers(doors, host):
         ("thinking: {type: disabled}", True, None),
         ("thinking: false", True, None),
         ("reasoning_effort: max", False, "max"),
-        ("stream_options: {include_usage: true}", True, "high"),
     ],
 )
-async def test_a_switch_in_the_body_box_wins(doors, sandbox, sandbox_url, box, ticked, effort):
+@pytest.mark.parametrize("route", ["auto", "off"])
+async def test_a_switch_in_the_body_box_wins(doors, sandbox, sandbox_url, box, ticked, effort, route):
+    await doors.ask("settings", changes={"route": route})
     answer = await doors.custom(sandbox_url, model="deepseek-flash", custom_include_body=box, include_reasoning=ticked)
     assert (answer.status, bool(answer.reasoning)) == (200, bool(effort))
     assert sandbox.requests[0].get("reasoning_effort") == effort
+
+
+@pytest.mark.usefixtures("unrouted")
+async def test_a_body_box_with_no_switch_leaves_it_to_the_reasoning_box(doors, sandbox, sandbox_url):
+    box = "stream_options: {include_usage: true}"
+    answer = await doors.custom(sandbox_url, model="deepseek-flash", custom_include_body=box, include_reasoning=True)
+    assert (answer.status, bool(answer.reasoning), sandbox.requests[0]["reasoning_effort"]) == (200, True, "high")
 
 
 @pytest.mark.parametrize(
@@ -90,6 +98,7 @@ async def test_a_switch_in_the_body_box_wins(doors, sandbox, sandbox_url, box, t
         ({"custom_exclude_body": "max_tokens"}, "One two three four"),
     ],
 )
+@pytest.mark.usefixtures("unrouted")
 async def test_the_boxes_can_change_the_limit(doors, sandbox, sandbox_url, boxes, content):
     sandbox.say(Script("One two three four", "Count."))
     answer = await doors.custom(sandbox_url, model="deepseek-flash", include_reasoning=True, max_tokens=1, **boxes)

@@ -42,7 +42,7 @@ async def test_a_reply_keeps_its_reasoning_and_its_row_equals_the_bill(doors, sa
     messages = [{"role": "user", "content": "Tell me of the harbour. " * 100}]
     for _ in range(2):
         sandbox.say(Script("Well met. 你好。", "I should greet them."))
-        answer = await doors.gateway(messages, model="auto", stream=stream, headers={"X-Bridge-Chat": "酒馆"})
+        answer = await doors.gateway(messages, stream=stream, headers={"X-Bridge-Chat": "酒馆"})
         assert (answer.content, answer.reasoning) == ("Well met. 你好。", "I should greet them.")
     assert counts(rows()) == counts(sandbox.bill)
     row = rows()[-1]

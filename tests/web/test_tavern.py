@@ -25,26 +25,33 @@ def stock_turn(**fields):
 
 
 async def test_a_turn_reports_its_route_and_its_thought(doors, sandbox, rows, stream):
+    await doors.ask("settings", "安", changes={"route": "off"})
     sandbox.say(Script("No.", THOUGHT))
     answer = await doors.tavern(include_reasoning=True, stream=stream, user="安", turn={"kind": "swipe"})
     assert (answer.content, answer.reasoning, answer.report["turn"]) == ("No.", THOUGHT, "t1")
-    assert answer.report["thought"]["extract"] == "She should refuse, because the map is stolen."
+    assert answer.report["thought"] == {"text": THOUGHT, "source": "whole", "why": "", "can_summarise": False}
+    assert (answer.report["route"]["name"], answer.report["route"]["thinking"]) == ("off", "high")
     [row] = rows()
     assert (row.user, row.chat, row.card, row.turn, row.purpose) == ("安", "inn", "Mira.png", "t1", "swipe")
     assert counts([row]) == counts(sandbox.bill)
 
 
+@pytest.mark.usefixtures("unrouted")
 async def test_the_extract_comes_before_the_reply_s_first_word(doors, sandbox):
+    await doors.ask("settings", changes={"thought_as_is": 0})
     sandbox.say(Script("Never.", THOUGHT))
     answer = await doors.tavern(include_reasoning=True, stream=True)
     assert answer.text.index('"extract"') < answer.text.index("Never.")
+    assert answer.report["thought"]["text"] == "She should refuse, because the map is stolen."
 
 
+@pytest.mark.usefixtures("unrouted")
 async def test_a_thought_that_is_cut_off_still_gets_its_extract(doors, sandbox):
     sandbox.say(Script("No.", THOUGHT))
     sandbox.fail(Fault("cut", after=7))
+    await doors.ask("settings", changes={"thought_as_is": 0})
     answer = await doors.tavern(include_reasoning=True, stream=True)
-    assert (answer.report["thought"]["extract"], list(answer.problems)) == ("She should refuse,", ["cut"])
+    assert (answer.report["thought"]["text"], list(answer.problems)) == ("She should refuse,", ["cut"])
 
 
 @pytest.mark.parametrize(
