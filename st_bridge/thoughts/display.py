@@ -41,8 +41,8 @@ def show_locally(reasoning: str, settings: Settings) -> Thought:
 
 def language_sample(story: Sequence[Line]) -> str:
     """A line that shows the chat's language. The player's is best, but "ok" or "..." shows none."""
-    recent = sorted(story[-SAMPLED_LINES:][::-1], key=lambda line: line.role != "user")
-    starts = (line.text[:200] for line in recent)
+    players_last = sorted(story[-SAMPLED_LINES:], key=lambda line: line.role == "user")
+    starts = (line.text[:200] for line in reversed(players_last))
     return next((text for text in starts if len("".join(filter(str.isalpha, text)).encode()) >= TELLING_BYTES), "")
 
 
