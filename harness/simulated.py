@@ -13,7 +13,9 @@ from aiohttp import ClientResponse, ClientSession
 from st_bridge.prose import fingerprint
 
 Json = dict[str, Any]
+Prompt = list[tuple[Json, Json]]  # each message, with its label
 MODEL = "deepseek-flash"
+QUIET_PROMPT = "Pause the story, and name the mood of the scene in one word."
 
 
 @dataclass
@@ -23,11 +25,13 @@ class Said:
     name: str = ""
     hidden: bool = False
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    speaker: str = ""  # the card that wrote it, in a group
+    sent_as: Sequence[Json] = ()  # where that is not just its text: an image, a thought, a tool call and its result
 
 
 @dataclass
 class Entry:
-    """A lorebook entry above the history. `facts` are the extension's further fields, such as `probability`."""
+    """A lorebook entry. `facts` are the extension's further fields, such as `probability`, or else a `depth`."""
 
     id: str
     text: str
@@ -52,28 +56,44 @@ class Setup:
     version: str = "1"  # changes when the player edits any of these
     context: int = 64_000  # less the reply
     request: Json = field(default_factory=dict)
+    sources: Json = field(default_factory=dict)  # what else the extension reports, such as `lore_format`
+    extension: Callable[[Prompt], Prompt] = lambda prompt: prompt  # another extension's changes to the prompt
+    labelled: bool = True
 
     @property
     def fired(self) -> list[Entry]:
         return sorted((each for each in self.book if each.constant or each.id in self.active), key=lambda e: e.order)
 
+    @property
+    def injections(self) -> list[Json]:
+        placed = [each for each in self.fired if "depth" in each.facts]
+        lore = [{"key": "customDepthWI", "text": each.text, "depth": each.facts["depth"]} for each in placed]
+        return [{"key": "2_floating_prompt", "text": self.note, "depth": self.note_depth}, *lore]
 
-def build(setup: Setup, history: Sequence[Said], *, lore_last: bool = False) -> list[tuple[Json, Json]]:
-    """Each message of the prompt, with its label."""
 
-    def system(identifier: str, text: str) -> list[tuple[Json, Json]]:
+def build(setup: Setup, history: Sequence[Said], *, lore_last: bool = False, kind: str = "send") -> Prompt:
+    def system(identifier: str, text: str) -> Prompt:
         return [({"role": "system", "content": text}, {"identifier": identifier})] if text else []
 
-    log = [
-        ({"role": said.role, "content": setup.rewrite(said, len(history) - 1 - at)}, {"message": said.id})
+    log: Prompt = [
+        (message, {"message": said.id})
         for at, said in enumerate(history)
+        for message in said.sent_as or [{"role": said.role, "content": setup.rewrite(said, len(history) - 1 - at)}]
     ]
-    at = max(len(log) - setup.note_depth, 0)
-    log[at:at] = system("chatHistory-0", setup.note)
-    lore = system("worldInfoBefore", "\n".join(entry.text for entry in setup.fired))
+    last = system("quietPrompt", QUIET_PROMPT if kind == "quiet" else "")
+    if kind == "continue":
+        message, label = log.pop()
+        last = [(message, {**label, "continued": True})]
+    ends = [at for at, (message, _) in enumerate(log) if message["role"] != "tool"] + [len(log)]
+    for each in sorted(setup.injections, key=lambda each: each["depth"]):
+        at = ends[max(len(ends) - 1 - each["depth"], 0)]
+        log[at:at] = system("chatHistory-0", each["text"])
+    fired = "\n".join(entry.text for entry in setup.fired if "depth" not in entry.facts)
+    lore = system("worldInfoBefore", fired and setup.sources.get("lore_format", "{0}").replace("{0}", fired))
     head = system("main", setup.main) + ([] if lore_last else lore) + system("charDescription", setup.card)
     tail = (lore if lore_last else []) + system("jailbreak", setup.after)
-    return head + system("newMainChat", "[Start a new Chat]") + [each for each in log if each[0]["content"]] + tail
+    log = [each for each in log if each[0]["content"] or each[0].get("tool_calls")]
+    return setup.extension(head + system("newMainChat", "[Start a new Chat]") + log + tail + last)
 
 
 class SimulatedPage:
@@ -107,7 +127,7 @@ class SimulatedPage:
         prepared = await self._prepare(setup)
         visible = [said for said in self.messages if not said.hidden]
         start = next((at for at, said in enumerate(visible) if said.id == prepared["window_from"]), 0)
-        prompt = build(setup, visible[start:])
+        prompt = build(setup, visible[start:], kind=kind)
         request = {
             "chat_completion_source": "deepseek",
             "reverse_proxy": self._provider_url,
@@ -119,9 +139,10 @@ class SimulatedPage:
         sources = {
             "lore": [{"title": each.id, **vars(each), **each.facts} for each in setup.fired],
             "lore_versions": {each.id: fingerprint(each.facts.get("raw", each.text)) for each in setup.book},
-            "injections": [{"key": "2_floating_prompt", "text": setup.note, "depth": setup.note_depth}],
+            "injections": setup.injections,
             "version": setup.version,
             "window_from": prepared["window_from"],
+            **setup.sources,
         }
         return await self.ask(
             "generate",
@@ -129,14 +150,22 @@ class SimulatedPage:
             turn=uuid.uuid4().hex,
             kind=kind,
             card=setup.speaker,
-            labels=[label for _, label in prompt],
+            labels=[label for _, label in prompt] if setup.labelled else None,
             lifted=prepared["lift"],
             context_limit=setup.context,
             sources=sources,
         )
 
     async def _prepare(self, setup: Setup) -> Any:
-        listed = [{**vars(said), "hash": fingerprint(said.text)} for said in self.messages]
+        listed = [
+            {
+                **vars(said),
+                "role": said.role.replace("system", "narrator"),
+                "hash": fingerprint(said.text),
+                "sent_as": (),
+            }
+            for said in self.messages
+        ]
         pairs = enumerate(zip(self._synced, listed, strict=False))
         keep = next((at for at, (old, new) in pairs if old != new), min(len(listed), len(self._synced)))
         about = {"card": setup.speaker, "parent": self._parent, "context_limit": setup.context}

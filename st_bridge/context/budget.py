@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from st_bridge.context.lore import Lifted, cut
 from st_bridge.context.plan import Reasons, listed
 from st_bridge.context.sections import Sections
+from st_bridge.context.sizes import message_tokens
+from st_bridge.prose import fingerprint
 from st_bridge.providers import Counter
 from st_bridge.settings import Settings, Shares
-from st_bridge.turn import Sources
+from st_bridge.turn import Lore, Sources
 
 # Players set a context of a million so that nothing is trimmed, which says nothing of what they want to spend.
 MOST_AUTOMATIC = 64_000
 LEAST_USEFUL, MOST_USEFUL = 2_000, 12_000
+LEAST_SUMMARY = 80  # its frame, a heading and one sentence
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ def grown_budget(base: int, fixed: int, latest: int, before: int) -> int:
 
 def summary_tokens(shares: Shares, budget: int, room: int) -> int:
     """The summary's share. Where the card has taken more than its own, it and the recent chat give way alike."""
-    return max(0, min(budget * shares.summary // 100, room * shares.summary // (shares.summary + shares.recent)))
+    share = min(budget * shares.summary // 100, room * shares.summary // (shares.summary + shares.recent))
+    return max(share, min(room, LEAST_SUMMARY), 0)
 
 
 def logged_lore_tokens(shares: Shares, budget: int, card: int, room: int) -> int:
@@ -48,20 +52,32 @@ def logged_lore_tokens(shares: Shares, budget: int, card: int, room: int) -> int
 
 
 def shed_lore(
-    sections: Sections, lifted: list[Lifted], sources: Sources, over: int, counter: Counter, reasons: Reasons
-) -> list[Lifted]:
-    """Drop `over` tokens of lore as SillyTavern would: keyword entries before constant ones, lowest order first."""
+    sections: Sections, lifted: list[Lifted], sources: Sources, over: int, counter: Counter
+) -> tuple[list[Lifted], list[Lore]]:
+    """Drop `over` tokens of lore as SillyTavern would: keyword entries before constant ones, lowest order first.
+    Returns the lifted entries that stay, and all that went."""
     kept = {each.lore.id: each for each in lifted}
+    places = (sections.closing, sections.floating, sections.head)
     shed = []
-    for lore in sorted(sources.lore[::-1], key=lambda each: (each.constant, each.order)):
+    by_rank = sorted(sources.lore, key=lambda each: (not each.constant, -each.order))
+    for lore in reversed(by_rank):
         if over <= 0:
             break
-        places = (sections.closing, sections.floating, sections.head)
-        if kept.pop(lore.id, None) or any(cut(blocks, lore.text, sources.lore_format) for blocks in places):
+        if lore.id in kept:
+            over -= message_tokens(kept.pop(lore.id).block.message, counter)
+            shed.append(lore)
+        elif any(cut(blocks, lore.text, sources.lore_format) for blocks in places):
             over -= counter.count(lore.text)
-            shed.append(f"“{lore.title}”")
-    reasons.changes += [f"Left out the lore entry {title}, to keep to the budget." for title in shed]
+            shed.append(lore)
+    return list(kept.values()), shed
+
+
+def explain_shedding(shed: list[Lore], before: frozenset[str], reasons: Reasons) -> frozenset[str]:
+    """The notice is a new one whenever an entry is left out for the first time. Returns all that ever were."""
+    ever = before | {lore.id for lore in shed}
+    titles = [f"“{lore.title}”" for lore in sorted(shed, key=lambda lore: lore.id in before)]
+    reasons.changes += [f"Left out the lore entry {title}, to keep to the budget." for title in titles]
     if shed:
-        text = f"To keep to the budget, this lore was left out: {listed(shed)}. Raise the budget or the card's share."
-        reasons.tell("lore_shed", text, shed[0])
-    return list(kept.values())
+        text = f"To keep to the budget, this lore was left out: {listed(titles)}. Raise the budget or the card's share."
+        reasons.tell("lore_shed", text, fingerprint(*sorted(ever)))
+    return ever

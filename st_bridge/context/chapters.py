@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from st_bridge.context.budget import LEAST_SUMMARY
 from st_bridge.context.layout import Chapter
 from st_bridge.story import Line, span_digest
 
@@ -38,6 +39,14 @@ def standing(chapters: Sequence[Chapter], story: Sequence[Line]) -> list[Chapter
         if chapter.boundary and len(story) - chapter.boundary >= max(chapter.opened_with - SLACK, 1):
             return [*chapters[:index], chapter]
     return []
+
+
+def is_cramped(chapter: Chapter, speaker: str, tokens: int) -> bool:
+    """Whether the summary was squeezed by something that has passed, such as one huge message or a small budget.
+    The members of a group leave it different amounts of room, and must not take turns at rewriting it."""
+    if chapter.allowed < LEAST_SUMMARY:
+        return chapter.merged > 0 and tokens >= LEAST_SUMMARY
+    return chapter.merged > 0 and speaker == chapter.speaker and tokens > 2 * chapter.allowed
 
 
 def open_chapter(story: Sequence[Line], boundary: int, text: str, merged: int) -> Chapter:

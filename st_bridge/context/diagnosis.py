@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from st_bridge.context.lanes import Lane, shared_pieces, tools_hash
-from st_bridge.context.plan import Plan
+from st_bridge.context.plan import Plan, listed
 from st_bridge.providers import Call
 
 # DeepSeek caches in blocks of 128 tokens and withholds the last, so this much is never a miss worth naming.
@@ -31,8 +31,10 @@ def diagnose(lane: Lane, plan: Plan, call: Call, hits: int, now: datetime, *, ed
     shared = shared_pieces(lane, plan.pieces)
     identical = sum(piece.tokens for piece in plan.pieces[:shared])
     is_whole = shared == len(lane.pieces) or lane.pieces[shared].zone == "tail"
-    if is_whole or (hits < identical / 2 - TOLERANCE and not plan.event):
-        return _provider_cause(now - lane.time)
+    if is_whole or (hits < identical / 2 - TOLERANCE and not plan.event and now - lane.time > LONG_PAUSE):
+        # DeepSeek promises a hit only up to where two prompts have parted, so a healthy cache may lag by a turn.
+        is_lagging = hits >= lane.settled - TOLERANCE and now - lane.time <= LONG_PAUSE
+        return None if is_lagging else _provider_cause(now - lane.time)
     if plan.budget is None:
         where = lane.pieces[shared].title or "the history"
         return Cause(
@@ -64,15 +66,14 @@ def _first_difference(lane: Lane, plan: Plan, shared: int, *, edited: bool) -> C
         title = old.title if is_gone or new.zone != "head" else new.block.title
         if edited:
             return Cause("edited", f"You changed {title}.", NOTHING)
-        return Cause(
-            "changing",
-            f"Something in {title} changed by itself, such as a clock, a dice roll or a variable.",
-            "If it keeps changing, ST Bridge moves it to the end by itself. Or put it at depth 0.",
-        )
+        if plan.reasons.restless or plan.event != "turned":
+            return _head_cause(plan, title)
     if plan.event == "rebuilt":
         return Cause(
             "rebuilt", "A message that was already summarised changed, so the summary was made again.", NOTHING
         )
+    if plan.event == "widened":
+        return Cause("widened", "The summary has more room than it had, so it was made again, longer.", NOTHING)
     if plan.event == "turned" or "story" in (old.zone, new.zone):
         return Cause(
             "chapter", "The history was compressed, as planned.", "Compress it less often to pay this less often."
@@ -84,4 +85,15 @@ def _first_difference(lane: Lane, plan: Plan, shared: int, *, edited: bool) -> C
         "message",
         f"The message {depth} from the end was edited, deleted, hidden or rewritten by a regex.",
         "If it happens on every turn, a regex with a depth limit is the cause: raise that depth above 6.",
+    )
+
+
+def _head_cause(plan: Plan, title: str) -> Cause:
+    restless = plan.reasons.restless
+    if not restless and any(notice.code == "lore_shed" for notice in plan.reasons.notices):
+        return Cause("shed", "Constant lore was left out, to keep to the budget.", "Raise the budget.")
+    return Cause(
+        "changing",
+        f"Something in {listed(restless) or title} changed by itself, such as a clock, a dice roll or a variable.",
+        "If it keeps changing, ST Bridge moves it to the end by itself. Or put it at depth 0.",
     )

@@ -8,12 +8,13 @@ from functools import lru_cache
 from st_bridge.context.layout import HeadLine, View
 from st_bridge.context.plan import Reasons, listed
 from st_bridge.prose import fingerprint, split_sentences
-from st_bridge.turn import Block
+from st_bridge.turn import Block, Sources
 
 # A second change within so many turns is a habit. Where edits cannot be told from it, the bar is higher.
 HABIT_TURNS, HABIT_TURNS_UNSURE = 30, 8
 LONG_LINE = 400  # longer lines are compared by sentence, so that a clock does not take its whole paragraph along
 REWRITE_CHARACTERS = 6_000  # more than this, and than half of the head, is another prompt altogether
+NAMED_LINES = 8
 MANY_LINES = 400  # from here on, very common lines are not matched up: that is quadratic
 
 
@@ -24,16 +25,18 @@ class Steadied:
     lines: tuple[HeadLine, ...]
 
 
-def steady(head: Sequence[Block], view: View, version: str, reasons: Reasons) -> Steadied:
-    """`version` tells the player's own edits, which take effect in place, from changes that nobody made."""
+def steady(head: Sequence[Block], view: View, sources: Sources, reasons: Reasons) -> Steadied:
+    """The sources' version tells the player's own edits, which take effect in place, from changes that nobody made."""
     units = [_units(block.role, block.label, block.text) for block in head]
     now = [unit for block in units for unit in block]
-    habit = HABIT_TURNS if version else HABIT_TURNS_UNSURE
-    lines = _compare(view.head, now, view.turns + 1, habit, edited=version != view.version)
-    floats = iter(line.floats for line in lines if line.hash)
-    kept, floating = [], []
+    habit = HABIT_TURNS if sources.version else HABIT_TURNS_UNSURE
+    lines = _compare(view.head, now, view.turns + 1, habit, edited=sources.version != view.version)
+    present = (line for line in lines if line.hash)
+    kept, floating, moved = [], [], []
     for block, block_units in zip(head, units, strict=True):
-        marked = [(text, next(floats)) for _, text in block_units]
+        known = [(text, next(present)) for _, text in block_units]
+        reasons.restless += _owners(block, [text for text, line in known if line.changed > view.turns], sources)
+        marked = [(text, line.floats) for text, line in known]
         stays = "".join(text for text, moves in marked if not moves)
         goes = "\n".join(text.strip() for text, moves in marked if moves and text.strip())
         if not any(moves for _, moves in marked):
@@ -43,9 +46,10 @@ def steady(head: Sequence[Block], view: View, version: str, reasons: Reasons) ->
             kept.append(block.with_text(stays.rstrip()))
         if goes:
             floating.append(replace(block, message={**block.message, "content": goes}))
-            reasons.changes.append(f"Moved lines that keep changing from {block.title} to the end.")
-    if floating:
-        names = listed(block.title for block in floating)
+            moved += _owners(block, goes.splitlines(), sources)
+    reasons.changes += [f"Moved lines that keep changing from {title} to the end." for title in moved]
+    if moved:
+        names = listed(moved)
         text = f"Some lines of {names} keep changing by themselves, so they are now sent near the end of the prompt."
         reasons.tell("moved_lines", text)
     return Steadied(kept, floating, lines)
@@ -55,6 +59,14 @@ def settle(lines: Sequence[HeadLine], turn: int) -> tuple[HeadLine, ...]:
     """When the cache is lost anyway, lines that have stopped changing go back to where their author put them."""
     calm = [line._replace(floats=False) if turn - line.changed > HABIT_TURNS else line for line in lines]
     return tuple(line for line in calm if line.hash or line.floats)
+
+
+def _owners(block: Block, lines: Sequence[str], sources: Sources) -> list[str]:
+    """Where the player will find these lines. Many lore entries share one block."""
+    wanted = [line.strip() for line in lines[:NAMED_LINES] if line.strip()]
+    entries = sources.lore if block.part in ("lore", "injection") else ()
+    named = [f"the lore entry “{each.title}”" for each in entries if any(line in each.text for line in wanted)]
+    return named or ([block.title] if wanted else [])
 
 
 @lru_cache(maxsize=256)

@@ -26,6 +26,7 @@ class Lane(Record):
     tools: str
     pieces: tuple[Sent, ...]
     promised: int  # the tokens before the tail: what the next prompt of this lane should hit
+    settled: int = 0  # the tokens up to where it branched off from the prompt before
 
 
 class Lanes(Record):
@@ -52,7 +53,12 @@ class Lanes(Record):
             for piece in pieces
         )
         tail = sum(piece.tokens for piece in pieces if piece.zone == "tail")
-        lane = Lane(time=now, tools=tools_hash(call), pieces=sent, promised=max(billed - tail, 0))
+        promised = max(billed - tail, 0)
+        settled = min(self.warm_tokens(card, call, pieces, now), promised)
+        before = self.of(card, call)
+        if before and any(piece.zone == "tail" for piece in pieces[: shared_pieces(before, pieces)]):
+            settled = min(settled, before.settled)  # a swipe does not branch off where the next turn will
+        lane = Lane(time=now, tools=tools_hash(call), pieces=sent, promised=promised, settled=settled)
         others = [each for each in self.lanes.items() if each[0] != _key(card, call)][-MOST_LANES:]
         return Lanes(lanes={**dict(others), _key(card, call): lane})
 

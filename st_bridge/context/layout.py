@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from st_bridge.providers import Message
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -17,6 +19,8 @@ class Chapter(Record):
     opened_with: int = 0  # how many messages the log held when the chapter turned
     text: str | None = ""  # the story so far; None once forgotten, to be made again if this chapter comes back
     merged: int = 0  # how many messages it tells only as an overview
+    speaker: str = ""  # on whose turn it was written
+    allowed: int = 0  # how many tokens it could take then
 
 
 class HeadLine(NamedTuple):
@@ -42,10 +46,12 @@ class View(Record):
     head: tuple[HeadLine, ...] = ()
     grown_budget: int = 0
     changing_lore: frozenset[str] = frozenset()
+    shed_lore: frozenset[str] = frozenset()  # every entry that the budget has ever left out
     # The rest lasts for one chapter.
     chapter: str = ""  # that chapter's `last_id`
     lore: tuple[LoggedLore, ...] = ()
     sent: dict[int, str | None] = {}  # each logged message's text, by its key; None if that is the original's
+    calls: dict[int, list[Message]] = {}  # tool calls with their results, for when a gateway client trims them
     thoughts: dict[int, str] = {}
 
 

@@ -1,12 +1,13 @@
 """The log's messages, each sent as it was sent before."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from st_bridge.context.layout import View
 from st_bridge.context.sections import Sections
+from st_bridge.providers import Message
 from st_bridge.story import Line
-from st_bridge.thoughts import extract
+from st_bridge.thoughts import extract, without_past_reasoning
 from st_bridge.turn import Block, Turn
 
 # A script that rewrites from depth 6 reaches a reply at depth 7, since a turn adds two messages.
@@ -23,18 +24,15 @@ class Entry:
     sent: str | None  # for `View.sent`
     thought: str = ""
     held_back: bool = False  # a rewrite of it is waiting for the next chapter
+    calls: list[Message] | None = None  # for `View.calls`
 
 
 def log_entry(line: Line, depth: int, sections: Sections, view: View, turn: Turn) -> Entry:
-    blocks = sections.history.get(line.id)
     was_sent = line.key in view.sent
     earlier = line.text if view.sent.get(line.key) is None else view.sent[line.key]
-    if blocks is None:
-        # The gateway's client trimmed it, or Vector Storage lifted it out. Otherwise a script has emptied it.
-        stands = turn.kind == "gateway" or _is_quoted(line, [*sections.floating, *sections.closing])
-        blocks = [_from_archive(line).with_text(earlier or "" if stands else "")]
+    blocks = sections.history.get(line.id) or _absent(line, sections, view, turn)
     if len(blocks) > 1:
-        return Entry(line, blocks, None)
+        return Entry(line, blocks, None, calls=[block.message for block in blocks] if turn.kind == "gateway" else None)
     block = blocks[0]
     held_back = was_sent and depth > DEEPEST_REWRITE and bool(earlier) and block.text != earlier
     text = earlier or "" if held_back else block.text
@@ -49,9 +47,19 @@ def log_entry(line: Line, depth: int, sections: Sections, view: View, turn: Turn
     return Entry(line, [] if is_empty else [block], None if text == line.text else text, thought, held_back)
 
 
-def _from_archive(line: Line) -> Block:
-    role = "assistant" if line.role == "assistant" else "user"
-    return Block({"role": role, "content": line.text}, "history", "chatHistory", "a chat message", line.id)
+def _absent(line: Line, sections: Sections, view: View, turn: Turn) -> list[Block]:
+    """The gateway's client trimmed it, or Vector Storage lifted it out. Otherwise a script has emptied it."""
+    at_gateway = turn.kind == "gateway"
+    message = {"role": "assistant" if line.role == "assistant" else "user", "content": line.text}
+    message |= {"name": line.name} if at_gateway and line.name and line.role in ("user", "assistant") else {}
+    block = Block(message, "history", "chatHistory", "a chat message", line.id)
+    if line.key in view.calls:
+        return [replace(block, message=each) for each in view.calls[line.key]]
+    if not (at_gateway or _is_quoted(line, [*sections.floating, *sections.closing])):
+        return [block.with_text("")]
+    if (sent := view.sent.get(line.key)) is not None:
+        return [block.with_text(sent)]
+    return without_past_reasoning([block], turn.call.shaping.thought_marks)
 
 
 def _is_quoted(line: Line, blocks: Sequence[Block]) -> bool:

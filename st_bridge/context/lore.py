@@ -1,7 +1,7 @@
 """Keeps keyword lore from reshaping the top of the prompt: an entry is logged once, where it first fired."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from st_bridge.context.layout import LoggedLore, View
 from st_bridge.context.plan import Reasons
@@ -24,9 +24,14 @@ def lift(sections: Sections, sources: Sources) -> list[Lifted]:
     for lore in sources.lore:
         if lore.constant and not lore.conditional:
             continue
-        if source := cut(sections.head, lore.text, sources.lore_format, only_lore=True):
+        source = cut(sections.head, lore.text, sources.lore_format)
+        if source and source.part == "lore":
             text = sources.lore_format.replace("{0}", lore.text) if "{0}" in sources.lore_format else lore.text
             lifted.append(Lifted(lore, lore_block(lore.id, lore.title, source.role, text)))
+        elif source:  # it was placed at a great depth, or beside the author's note
+            lifted.append(
+                Lifted(replace(lore, conditional=True), lore_block(lore.id, lore.title, source.role, lore.text))
+            )
     # SillyTavern puts the highest order last, nearest to the reply.
     return sorted(lifted, key=lambda each: each.lore.order)
 
@@ -35,13 +40,13 @@ def lore_block(lore_id: str, title: str, role: str, text: str) -> Block:
     return Block({"role": role, "content": text}, "lore", f"lore:{lore_id}", f"the lore entry “{title}”")
 
 
-def cut(blocks: list[Block], text: str, lore_format: str, *, only_lore: bool = False) -> Block | None:
+def cut(blocks: list[Block], text: str, lore_format: str) -> Block | None:
     """Remove the last copy of an entry from the blocks that hold lore or injections, and say which held it."""
     if not text.strip():
         return None
     for at in reversed(range(len(blocks))):
         block = blocks[at]
-        if block.part != "lore" and (only_lore or block.part != "injection"):
+        if block.part not in ("lore", "injection"):
             continue
         opening, _, closing = lore_format.partition("{0}") if block.part == "lore" else ("", "", "")
         whole = block.text
@@ -76,14 +81,15 @@ def place(
         if entry.after not in standing or sources.lore_versions.get(entry.id, "") != entry.version:
             continue  # its place is gone, or the player has edited or disabled it
         if entry.id in active and active[entry.id].block.text != entry.text:
-            changing.add(entry.id)
+            if view.version == sources.version:  # or else the player changed a script, or the lore's format
+                changing.add(entry.id)
         else:
             logged.append(entry)
     room = cap - sum(counter.count(entry.text) for entry in logged)
-    floating = []
+    floating, known = [], {entry.id for entry in logged}
     for each in lifted:
         lore, text = each.lore, each.block.text
-        if any(entry.id == lore.id for entry in logged):
+        if lore.id in known:
             continue
         is_plain = not (lore.conditional or lore.changes_by_itself or lore.id in changing)
         if is_plain and counter.count(text) <= room:

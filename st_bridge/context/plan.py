@@ -13,6 +13,7 @@ from st_bridge.providers import Counter, Message
 from st_bridge.turn import Block, Notice
 
 Zone = Literal["head", "story", "log", "tail"]
+Event = Literal["", "turned", "rebuilt", "widened"]  # what happened to the chapter on a turn
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Reasons:
 
     notices: list[Notice] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
+    restless: list[str] = field(default_factory=list)  # the parts of the head that have just changed by themselves
 
     def tell(self, code: str, text: str, subject: str = "") -> None:
         self.notices.append(Notice(code, text, subject))
@@ -64,7 +66,7 @@ class Plan:
     budget: int | None = None  # None where the prompt passes through
     room: int = 0  # how much of the budget the log may take
     chapter: Chapter = field(default_factory=Chapter)
-    event: Literal["", "turned", "rebuilt"] = ""  # what happened to the chapter on this turn
+    event: Event = ""
     overhead: int = 0  # tokens in no message, such as the tools'
 
     @property

@@ -42,7 +42,8 @@ def split(blocks: Sequence[Block], injections: Sequence[Injection], reasons: Rea
         inside = [each for each in injections if block.label == "chatHistory" and _holds(block, each)]
         block = replace(block, title=inside[0].title) if inside else block
         at_a_depth = at > first or block.label == "chatHistory"
-        is_above = at < first and any(each.depth >= ABOVE_THE_HISTORY for each in inside)
+        deep = [each.depth >= ABOVE_THE_HISTORY for each in inside]
+        is_above = any(deep) and (at < first or all(deep))
         if block.label in RESTLESS or (at_a_depth and not is_above):
             sections.floating.append(block)
             reasons.changes.append(f"Moved {block.title} to just before the newest line.")

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 from sqlite_utils import Database
 
+from st_bridge.memory.borrowed import still_told
 from st_bridge.story import Line, span_digest
 
 Kind = Literal["scene", "overview"]
@@ -25,6 +26,7 @@ class Card(BaseModel):
     headline: str = ""
     summary: str = ""
     quotes: list[Quote] = []
+    borrowed: dict[str, int] = {}  # words that it took from before its scene, and the keys of their messages
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,13 @@ class Summaries:
             " WHERE first IN (SELECT value FROM json_each(?)) AND kind = 'scene' ORDER BY length",
             [json.dumps(list(positions))],
         )
-        return {
-            at: Span(at, at + length, Card.model_validate_json(card))
-            for first, length, digest, card in rows
-            if (at := positions[first]) + length <= end and span_digest(story[at : at + length]) == digest
-        }
+        keys, spans = {line.key for line in story}, {}
+        for first, length, digest, stored in rows:
+            if (at := positions[first]) + length <= end and span_digest(story[at : at + length]) == digest:
+                card = Card.model_validate_json(stored)
+                if still_told(card.borrowed, story, keys):
+                    spans[at] = Span(at, at + length, card)
+        return spans
 
     def overview(self, story: Sequence[Line], end: int) -> Span | None:
         """The longest overview of the story's start that still stands, and ends by `end`."""

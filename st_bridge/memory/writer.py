@@ -3,48 +3,31 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
 from st_bridge.errors import BridgeError
 from st_bridge.ledger import Ledger
-from st_bridge.ledger.meter import Account, Meter
+from st_bridge.ledger.meter import Meter
 from st_bridge.memory import asking
+from st_bridge.memory.borrowed import borrowed_terms
 from st_bridge.memory.extracts import extract_headline
-from st_bridge.memory.past import StoryPast
+from st_bridge.memory.job import Job
 from st_bridge.memory.summaries import Card, Span, Summaries
 from st_bridge.prose import rough_tokens
-from st_bridge.providers import Call, Counter, Message, text_of
+from st_bridge.providers import Call, Counter, text_of
 
 FREE_CATCH_UP = {"USD": Decimal("0.05"), "CNY": Decimal("0.35")}  # anything dearer is asked for first
 FREE_UNPRICED_TOKENS = 250_000
 ASKING_TOKENS, CARD_TOKENS = 600, 250  # of a lone scene call, for its price
-HIT_PRICE = 1 / 30  # of a miss, at the least favourable of DeepSeek's lists
+REFUSALS = (400, 413, 422)  # of this very text, as by a content filter: asking again would not help
 AT_ONCE = 3
 CALL_SECONDS = 120
 FIRST_PAUSE, LONGEST_PAUSE = 30, 3600
 OVERVIEW_TOKENS, MOST_NOTE_TOKENS = 900, 40_000
 MOST_CHATS = 32
-
-
-@dataclass(frozen=True)
-class Job:
-    """What a turn leaves for the writer."""
-
-    past: StoryPast
-    account: Account
-    cheap: Call
-    room: int
-    boundary: int
-    merged: int
-    setting: str = ""
-    # The turn's prompt on the cheap model's lane, if it has one; how far that is cached; and for each message
-    # of the story, by its id, how many of the prompt's messages and tokens stand up to its end.
-    ride: Call | None = None
-    warm_tokens: int = 0
-    ends: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -61,7 +44,8 @@ class _Desk:
     job: Job
     waiting: bool = True
     busy: bool = False
-    caught_up_to: tuple[int, int] = (0, 0)  # the boundary, and the key of the message before it
+    caught_up_to: tuple[int, int, str] | None = None  # the boundary, the key of the message before it, the consent
+    refused: set[int] = field(default_factory=set)  # scenes, by their first message's key
     problem: str = ""
     pause: float = 0
     resume_at: float = 0
@@ -76,13 +60,8 @@ class SceneWriter:
         counter: Counter,
         start: Callable[[Coroutine[Any, Any, None]], None],
     ) -> None:
-        self._summaries, self._meter, self._ledger, self._counter, self._start = (
-            summaries,
-            meter,
-            ledger,
-            counter,
-            start,
-        )
+        self._summaries, self._meter, self._ledger, self._counter = summaries, meter, ledger, counter
+        self._start = start
         self._desks: OrderedDict[tuple[str, str], _Desk] = OrderedDict()
 
     def follow(self, job: Job, *, changed_past: bool = False) -> None:
@@ -91,7 +70,7 @@ class SceneWriter:
         desk = self._desks[key] = self._desks.pop(key) if key in self._desks else _Desk(job)
         desk.job, desk.waiting = job, True
         if changed_past:
-            desk.caught_up_to = (0, 0)
+            desk.caught_up_to = None
         for idle in [each for each, other in self._desks.items() if not other.busy][:-MOST_CHATS]:
             del self._desks[idle]
         if not desk.busy and time.monotonic() >= desk.resume_at:
@@ -148,17 +127,17 @@ class SceneWriter:
         settled = max(len(job.past.story) - 2, job.boundary)
         for span in job.past.scenes(job.boundary, settled, job.room, with_rest=False):
             if span.card is None and desk.job is job:
-                await self._write_scene(job, span)
+                await self._write_scene(desk, job, span)
 
     async def _catch_up(self, desk: _Desk) -> None:
         job = desk.job
-        reach = (job.boundary, job.past.story[job.boundary - 1].key if job.boundary else 0)
+        reach = (job.boundary, job.past.story[job.boundary - 1].key if job.boundary else 0, job.past.settings.catch_up)
         if desk.caught_up_to == reach or desk.waiting:
             return
         backlog = self.backlog(job)
         spans = [] if backlog.needs_consent else backlog.spans[::-1]  # the newest matter most
         for at in range(0, len(spans), AT_ONCE):
-            batch = (self._write_scene(job, span) for span in spans[at : at + AT_ONCE])
+            batch = (self._write_scene(desk, job, span) for span in spans[at : at + AT_ONCE])
             for failure in await asyncio.gather(*batch, return_exceptions=True):
                 if failure:
                     raise failure
@@ -169,30 +148,28 @@ class SceneWriter:
         if not desk.waiting:
             desk.caught_up_to = reach
 
-    async def _write_scene(self, job: Job, span: Span) -> None:
-        lines = job.past.story[span.start : span.end]
-        alone = replace(job.cheap, messages=[asking.lone_scene_request(lines, job.setting)])
-        card = None
+    async def _write_scene(self, desk: _Desk, job: Job, span: Span) -> None:
+        story = job.past.story
+        lines = story[span.start : span.end]
+        if lines[0].key in desk.refused:
+            return
+        ride, alone, card = job.riding(span), job.alone(span), None
         # A chat's own instructions can drown ours, so the one retry goes without them.
-        for call in (self._riding(job, span) or alone, alone):
-            card = asking.read_card(await self._ask(call, job, "scene", asking.SCENE_TOKENS), lines)
+        for call in (ride or alone, alone):
+            try:
+                card = asking.read_card(await self._ask(call, job, "scene", asking.SCENE_TOKENS), lines)
+            except BridgeError as error:
+                if error.status not in REFUSALS:
+                    raise
+                if call is alone:
+                    desk.refused.add(lines[0].key)  # or it would hold up every later scene
+                    raise
             if card:
                 break
+        if card and call is ride:
+            seen = "\n".join(text_of(message.get("content")) for message in call.messages[:-1])
+            card.borrowed = borrowed_terms(f"{card.headline} {card.summary}", seen, lines, story[: span.start])
         self._summaries.save("scene", lines, card or Card())
-
-    def _riding(self, job: Job, span: Span) -> Call | None:
-        """The chat's own prompt, cut so that it cannot see the future, if that is cheaper than the scene alone."""
-        lines = job.past.story[span.start : span.end]
-        sent = [job.ends[line.id] for line in lines if line.id in job.ends]
-        if job.ride is None or span.start < job.boundary or not sent:
-            return None
-        count, tokens = sent[-1]
-        warm = min(job.warm_tokens, tokens)
-        if warm * HIT_PRICE + tokens - warm > sum(rough_tokens(line.text) for line in lines):
-            return None
-        messages: Sequence[Message] = job.ride.messages[:count]
-        first, last = (text_of(messages[at - 1].get("content")) for at in (sent[0][0], count))
-        return replace(job.ride, messages=[*messages, asking.scene_request(lines, first, last)])
 
     async def _write_overview(self, job: Job) -> None:
         story = job.past.story

@@ -1,8 +1,10 @@
 """Works out which story a gateway request belongs to, and where. Its messages carry no ids. Pure."""
 
-from collections import defaultdict, deque
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from pydantic import BaseModel
 
@@ -11,6 +13,7 @@ from st_bridge.story.archive import Line
 LONG_RUN = 6  # so many messages missing in a row were trimmed by the client; fewer were deleted by the player
 RECENT = 6  # a swipe or an edit changes a chat within so many messages of its end
 STRONG_RUN, STRONG_CHARACTERS = 3, 200
+DISTINCT_BYTES = 60  # a shorter line, such as "continue", may well be said again
 MOST_STARTS = 50
 NEAR_THE_END = 10
 MOVES = 10**9
@@ -22,65 +25,91 @@ class Fit:
 
     opening: int = 0
     trimmed: range = range(0)
+    deleted: range = range(0)  # a run after the request's opening that is missing, but too short to count as trimmed
 
 
 def fit(archived: Sequence[Line], hashes: Sequence[str]) -> Fit:
     known = [line.hash for line in archived]
     opening = _run(known, 0, hashes, 0)
-    rest = _best_start(known, hashes, opening, after=opening)
-    if opening:
-        # The start and the end, without a long run between them.
-        skipped = rest - opening if rest is not None else 0
-        strong = rest is not None and _run(known, rest, hashes, opening) >= min(2, len(known) - rest)
-        return Fit(opening, range(opening, opening + skipped)) if skipped >= LONG_RUN and strong else Fit()
-    if rest is None and len(hashes) > 1:
-        # Its first message was edited or is new, so the second one places it.
-        second = _best_start(known, hashes, 1, after=0)
-        rest = None if second is None else max(second - 1, 0)
-    return Fit(0, range(len(known) if rest is None else rest))
+    resumes = _place_by_pair(known, hashes, opening)
+    if resumes is None:
+        resumes = _place_by_one(archived, hashes, opening)
+    if not opening:
+        return Fit(0, range(len(known) if resumes is None else resumes))
+    missing = range(opening, resumes or opening)
+    return Fit(opening, missing) if len(missing) >= LONG_RUN else Fit(deleted=missing)
+
+
+def _place_by_pair(known: Sequence[str], hashes: Sequence[str], opening: int) -> int | None:
+    """Where in the archive the request goes on after its opening, by its first two neighbours that are known."""
+    places = defaultdict(list)
+    for at, pair in enumerate(pairwise(known[opening:]), opening):
+        places[pair].append(at)
+    for start, pair in enumerate(pairwise(hashes[opening:]), opening):
+        if pair in places:
+            _, place = max((_run(known, at, hashes, start), at) for at in places[pair][-MOST_STARTS:])
+            # What comes before the pair was edited, or has lost a neighbour.
+            guess = max(place - (start - opening), opening)
+            nearby = range(guess, max(guess - LONG_RUN, opening - 1), -1)
+            return next((at for at in nearby if known[at] == hashes[opening]), guess)
+    return None
+
+
+def _place_by_one(archived: Sequence[Line], hashes: Sequence[str], opening: int) -> int | None:
+    """One message is little to go by, so it never cuts a story back: the request must reach the archive's end."""
+    for start in range(opening, min(opening + 2, len(hashes))):
+        for at in reversed(range(max(len(archived) - len(hashes) + start, opening), len(archived))):
+            # After an opening, a last line that was said before is a chat cut back, and that line said again.
+            leads = start == opening and (not opening or start < len(hashes) - 1)
+            is_distinct = len(archived[at].text.encode()) >= DISTINCT_BYTES and not opening
+            if archived[at].hash == hashes[start] and (leads or is_distinct or at == start):
+                return max(at - (start - opening), opening)
+    return None
 
 
 def continues(archived: Sequence[Line], hashes: Sequence[str]) -> int:
     """How many messages show that a request with no chat header belongs to this chat; 0 if it could be chance.
     Many chats share a greeting or an "ok", and a wrong match would put one story into another."""
-    wanted = set(hashes)
-    shared = [line for line in archived if line.hash in wanted]
-    if not any(line.hash in wanted for line in archived[-RECENT:]) and len(shared) * 2 < len(archived):
+    known = [line.hash for line in archived]
+    common = Counter(known) & Counter(hashes)
+    shared = common.total()
+    if not any(each in common for each in known[-RECENT:]) and shared * 2 < len(known):
         return 0
-    if not any(line.role == "user" for line in shared) and len(shared) < 2:
+    if shared < 2 and not any(line.role == "user" and line.hash in common for line in archived):
         return 0
     placed = fit(archived, hashes)
     if not placed.trimmed:
-        return len(shared) if len(shared) * 2 >= len(archived) else 0
-    run = _run([line.hash for line in archived], placed.trimmed.stop, hashes, placed.opening)
-    lines = archived[placed.trimmed.stop : placed.trimmed.stop + run]
-    return len(shared) if run >= STRONG_RUN or sum(len(line.text) for line in lines) >= STRONG_CHARACTERS else 0
+        # A line that recurs counts once here: half of many a chat is "continue".
+        return shared if len(common) * 2 >= len(set(known)) else 0
+    starts = range(min(LONG_RUN, len(hashes)))  # its first messages may have been edited
+    run, at = max((_run(known, placed.trimmed.stop + n, hashes, placed.opening + n), n) for n in starts)
+    texts = {line.text for line in archived[placed.trimmed.stop + at :][:run]}
+    return shared if len(texts) >= STRONG_RUN or sum(map(len, texts)) >= STRONG_CHARACTERS else 0
 
 
 def assign_ids(archived: Sequence[Line], hashes: Sequence[str]) -> list[str]:
-    """Ids for a whole story. Equal messages at its start and end keep theirs, however often their text recurs."""
+    """Ids for a whole story. A message that still stands keeps its own, however often its text recurs."""
     known = [line.hash for line in archived]
-    start = _run(known, 0, hashes, 0)
-    spare: dict[str, deque[tuple[int, str]]] = defaultdict(deque)
-    for at, line in enumerate(archived[start:], start):
-        spare[line.hash].append((at, line.id))
-    ids = [line.id for line in archived[:start]]
+    passed = _run(known, 0, hashes, 0)
+    places = defaultdict(list)
+    for at in range(passed, len(known)):
+        places[known[at]].append(at)
+    ids = [line.id for line in archived[:passed]]
     taken = {line.id for line in archived}
     numbers: dict[str, int] = defaultdict(int)
-    passed = start
-    for each in hashes[start:]:
-        waiting = spare[each]
-        while waiting and waiting[0][0] < passed:
-            waiting.popleft()
-        if waiting:
-            at, found = waiting.popleft()
-            if not waiting:  # a text that recurs may have been matched to a later place, so it proves nothing
-                passed = at if at - passed < LONG_RUN else passed
+    for index, each in enumerate(hashes[passed:], passed):
+        first = bisect_left(places[each], passed)
+        ahead = places[each][first : first + MOST_STARTS]
+        # The neighbour after it tells one "continue" from another.
+        sure = [at for at in ahead if known[at + 1 : at + 2] == list(hashes[index + 1 : index + 2])]
+        if found := sure or [at for at in ahead if at < passed + LONG_RUN]:
+            ids.append(archived[found[0]].id)
+            passed = found[0] + 1
         else:
-            while (found := f"{each}:{numbers[each]}") in taken:
+            while (fresh := f"{each}:{numbers[each]}") in taken:
                 numbers[each] += 1
-            taken.add(found)
-        ids.append(found)
+            taken.add(fresh)
+            ids.append(fresh)
     return ids
 
 
@@ -89,14 +118,6 @@ def _run(known: Sequence[str], at: int, hashes: Sequence[str], start: int) -> in
     while at + length < len(known) and start + length < len(hashes) and known[at + length] == hashes[start + length]:
         length += 1
     return length
-
-
-def _best_start(known: Sequence[str], hashes: Sequence[str], start: int, after: int) -> int | None:
-    """Where in the archive the request's message `start` begins its longest match; the latest such place."""
-    if start >= len(hashes):
-        return None
-    places = [at for at in range(after, len(known)) if known[at] == hashes[start]][-MOST_STARTS:]
-    return max(places, key=lambda at: (_run(known, at, hashes, start), at), default=None)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pydantic import BaseModel
+
 from st_bridge.prose import fingerprint
 from st_bridge.providers import Message, text_of
 from st_bridge.store import ChatStates
@@ -14,6 +16,7 @@ from st_bridge.turn import Block
 
 SPEAKERS = ("user", "assistant", "tool")
 PROBES = 8
+MOST_PINNED = 4
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,14 @@ class _Said:
     name: str
     text: str
     hash: str
+
+
+class Gap(BaseModel):
+    """Messages that have gone from just after a chat's first few. A client that keeps the greeting and trims what
+    follows loses two a turn, which looks like the player's deleting until the run has grown long."""
+
+    opening: int = 0
+    lines: list[Line] = []
 
 
 def take_transcript(
@@ -39,7 +50,11 @@ def take_transcript(
     states.save(user, chat_id, depths)
     narration = [each for (_, each), stays in zip(notes, narrated, strict=True) if stays]
     said = sorted([*spoken, *narration], key=lambda each: each.places[0])
-    ids = {at: each for one, each in zip(said, _store(archive, user, chat_id, said), strict=True) for at in one.places}
+    ids = {
+        at: each
+        for one, each in zip(said, _store(archive, states, user, chat_id, said), strict=True)
+        for at in one.places
+    }
 
     def block(at: int, message: Message) -> Block:
         if at in ids:
@@ -95,15 +110,22 @@ def _recognise(archive: Archive, user: str, hashes: Sequence[str]) -> str | None
     return matches[0][2] if matches and not is_ambiguous else None
 
 
-def _store(archive: Archive, user: str, chat_id: str, said: Sequence[_Said]) -> list[str]:
+def _store(archive: Archive, states: ChatStates, user: str, chat_id: str, said: Sequence[_Said]) -> list[str]:
     if not said:
         return []
     chat = archive.chat(user, chat_id)
     hashes = [each.hash for each in said]
-    placed = fit(chat.lines, hashes)
-    trimmed = chat.lines[placed.trimmed.start : placed.trimmed.stop]
+    gap = states.load(user, chat_id, Gap)
+    lines = [*chat.lines[: gap.opening], *gap.lines, *chat.lines[gap.opening :]]
+    placed = fit(lines, hashes)
+    if gap.lines and gap.opening not in (placed.opening, placed.deleted.start):
+        lines = list(chat.lines)  # they were deleted after all
+        placed = fit(lines, hashes)
+    deleted = placed.deleted if placed.deleted.start <= MOST_PINNED else range(0)
+    states.save(user, chat_id, Gap(opening=deleted.start, lines=lines[deleted.start : deleted.stop]))
+    trimmed = lines[placed.trimmed.start : placed.trimmed.stop]
     whole = [*hashes[: placed.opening], *(line.hash for line in trimmed), *hashes[placed.opening :]]
-    ids = assign_ids(chat.lines, whole)
+    ids = assign_ids(lines, whole)
     known: dict[str, _Said | Line] = {each.hash: each for each in trimmed} | {each.hash: each for each in said}
     keep = next((at for at, line in enumerate(chat.lines) if at == len(ids) or line.id != ids[at]), len(chat.lines))
     listed = [

@@ -1,0 +1,74 @@
+"""Everything in a prompt but the story, made steady, and the room that it leaves for the story."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from st_bridge.context import budget, drift, lore
+from st_bridge.context.layout import View
+from st_bridge.context.plan import Reasons
+from st_bridge.context.repeats import REQUESTS, drop_repeats
+from st_bridge.context.sections import Sections, split
+from st_bridge.context.sizes import prompt_tokens
+from st_bridge.providers import Call, Counter
+from st_bridge.settings import Settings
+from st_bridge.turn import Block, Turn
+
+# The provider's own opening and closing markers, its thinking header, and its preambles to tools and to a format.
+FRAME_TOKENS = 96
+OPTION_FRAME_TOKENS = {"tools": 320, "response_format": 32}
+
+
+@dataclass(frozen=True)
+class Fixed:
+    sections: Sections
+    lifted: list[lore.Lifted]
+    view: View
+    reasons: Reasons
+    budget: int
+    summary_tokens: int
+    room: int  # for the log
+
+
+def overhead(call: Call, counter: Counter) -> int:
+    """The tokens that are in no message."""
+    given = [(frame, value) for name, frame in OPTION_FRAME_TOKENS.items() if (value := call.options.get(name))]
+    return FRAME_TOKENS + sum(frame + counter.count(json.dumps(value, ensure_ascii=False)) for frame, value in given)
+
+
+def arrange(turn: Turn, view: View, settings: Settings, counter: Counter, *, has_chapters: bool) -> Fixed:
+    sources, reasons = turn.sources, Reasons()
+    sections = split(turn.blocks, sources.injections, reasons)
+    lifted = lore.lift(sections, sources)
+    if settings.no_repeats:
+        lifted = drop_repeats(sections, lifted, sources, reasons)
+    steadied = drift.steady(sections.head, view, sources, reasons)
+    sections.head, sections.floating = steadied.head, [*steadied.floating, *sections.floating]
+
+    def size(*groups: Sequence[Block]) -> int:
+        return prompt_tokens((block.message for blocks in groups for block in blocks), counter)
+
+    # A continued reply or an extension's request is there for one turn only, so it must not reshape the head.
+    passing = size([block for block in sections.closing if block.message_id or block.label in REQUESTS])
+
+    def lasting() -> int:
+        blocks = [*sections.head, *(each.block for each in lifted), *sections.floating, *sections.closing]
+        return size(blocks) - passing + overhead(turn.call, counter)
+
+    base = budget.base_budget(settings, turn.context_limit, turn.call.endpoint.profile.context_tokens)
+    history, newest = list(sections.history.values()), size(sections.line) + passing
+    grown, shed = 0, view.shed_lore
+    if not base.firm:
+        if grown := budget.grown_budget(base.tokens, lasting(), newest + size(*history[-1:]), view.grown_budget):
+            text = f"The card and preset leave too little of {base.tokens:,} tokens for the chat"
+            reasons.tell("budget_grew", f"{text}, so its budget is {grown:,}.")
+    elif sources.lore and (has_chapters or lasting() + newest + size(*history) > base.tokens):
+        kept_free = max(base.tokens * settings.shares.recent // 100, newest + budget.LEAST_SUMMARY)
+        lifted, left_out = budget.shed_lore(sections, lifted, sources, lasting() + kept_free - base.tokens, counter)
+        shed = budget.explain_shedding(left_out, shed, reasons)
+
+    tokens = grown or base.tokens
+    free = tokens - lasting() - newest
+    summary = budget.summary_tokens(settings.shares, tokens, free)
+    view = view.model_copy(update={"head": steadied.lines, "grown_budget": grown, "shed_lore": shed})
+    return Fixed(sections, lifted, view, reasons, tokens, summary, max(free - summary, 0))

@@ -1,0 +1,52 @@
+"""What a turn leaves for the scene writer, and the cheapest way to ask for each scene."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from st_bridge.ledger.meter import Account
+from st_bridge.memory import asking
+from st_bridge.memory.past import StoryPast
+from st_bridge.memory.summaries import Span
+from st_bridge.prose import rough_tokens
+from st_bridge.providers import Call, text_of
+
+HIT_PRICE = 1 / 30  # of a miss, at the least favourable of DeepSeek's lists
+
+
+@dataclass(frozen=True)
+class Job:
+    past: StoryPast
+    account: Account
+    cheap: Call
+    room: int
+    boundary: int
+    merged: int
+    setting: str = ""
+    # The turn's prompt on the cheap model's lane, if it has one; how far that is cached; and for each message
+    # of the story, by its id, how many of the prompt's messages and tokens stand up to its end.
+    ride: Call | None = None
+    warm_tokens: int = 0
+    ends: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+
+    def alone(self, span: Span) -> Call:
+        lines = self.past.story[span.start : span.end]
+        return replace(self.cheap, messages=[asking.lone_scene_request(lines, self.setting)])
+
+    def riding(self, span: Span) -> Call | None:
+        """The chat's own prompt, cut so that it cannot see the future, if that is cheaper than the scene alone."""
+        lines = self.past.story[span.start : span.end]
+        sent = [self.ends[line.id] for line in lines if line.id in self.ends]
+        if self.ride is None or span.start < self.boundary or not sent:
+            return None
+        count, tokens = sent[-1]
+        warm = min(self.warm_tokens, tokens)
+        if warm * HIT_PRICE + tokens - warm > sum(rough_tokens(line.text) for line in lines):
+            return None
+        messages = self.ride.messages[:count]
+        texts = [text_of(message.get("content")) for message in messages]
+        # A past thought is its speaker's own, and no story fact, while a card is read by the whole group.
+        mark = self.ride.shaping.thought_marks[0].strip()
+        if mark and any(texts[at - 1].startswith(mark) for at, _ in self.ends.values() if at <= count):
+            return None
+        request = asking.scene_request(lines, texts[sent[0][0] - 1], texts[-1])
+        return replace(self.ride, messages=[*messages, request])
