@@ -1,0 +1,130 @@
+import cProfile
+import pstats
+
+import pytest
+
+from harness.simulated import Said
+from st_bridge.memory.clean import story_text
+from st_bridge.sandbox import Script
+from tests.stage import flat, old_messages, prose
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [("I swear an oath to guard the bridge.", None), ("他背叛了师门。", None), ("The comet fell.", ["Comet"])],
+)
+async def test_a_key_moment_keeps_its_quote_while_the_rest_merges(stage, line, words):
+    chat = stage.tavern()
+    await chat.set("card", budget=4_000, plot_words=words)
+    chat.messages.extend(old_messages(400))
+    chat.messages[44].text, chat.messages[104].text = line, "I loathe this soup."
+    sent = await chat.say()
+    overview, _, moments = sent.summary.partition("Key moments:")
+    assert "Overview (messages 1-" in overview and sent.ranges[0][1] > 104
+    assert f"> {line}" in moments and "loathe" not in moments
+
+
+async def test_the_models_overview_replaces_old_cards_and_goes_with_an_edit(stage):
+    stage.side_writer = lambda request: Script("A long voyage.") if "<notes>" in flat(request) else None
+    chat = stage.tavern()
+    await chat.set(budget=2_500)
+    chat.messages.extend(old_messages(200))
+    assert "A long voyage." in (await chat.until_chapter())[-1].summary
+    chat.messages[3].text = prose()
+    assert "A long voyage." not in (await chat.say()).summary
+
+
+async def test_a_chinese_story_is_summarised_in_chinese(stage):
+    chat = stage.gateway()
+    await chat.set(budget=2_000)
+    chat.messages.extend(
+        Said(("user", "assistant")[at % 2], f"第{at}天，沈掌柜在渡口清点了旧账。" * 3) for at in range(100)
+    )
+    sent = await chat.say("然后呢？")
+    assert "[前情提要" in sent.text and "（第1-" in sent.text and sent.tokens <= 2_000
+    assert "Chinese characters" in flat(sent.side_calls[0])
+
+
+@pytest.fixture
+def dear(monkeypatch):
+    monkeypatch.setattr("st_bridge.memory.writer.FREE_CATCH_UP", {"USD": 0})
+
+
+async def test_a_cheap_catch_up_just_runs(stage):
+    chat = stage.tavern()
+    await chat.set(budget=2_500)
+    chat.messages.extend(old_messages(200))
+    sent = await chat.say()
+    assert "catch_up" not in sent.notices and sent.side_calls
+    assert (await chat.page.ask("history"))["summaries"]["unwritten"] == 0
+
+
+async def test_a_dear_catch_up_asks_its_price_and_shows_progress(stage, dear):
+    chat = stage.tavern()
+    await chat.set(budget=2_500)
+    chat.messages.extend(old_messages(200))
+    sent = await chat.say()
+    assert f"{sent.boundary} older messages" in sent.notices["catch_up"] and "about $" in sent.notices["catch_up"]
+    waiting = (await chat.page.ask("history"))["summaries"]
+    assert waiting["needs_consent"] and waiting["unwritten"] == waiting["scenes"] > 5 >= len(sent.side_calls)
+
+    await chat.set("chat", catch_up="yes")
+    assert (await chat.page.ask("history"))["summaries"]["busy"]
+    await stage.services.idle()
+    assert (await chat.page.ask("history"))["summaries"]["unwritten"] == 0
+    spent = sum(row.cost for row in stage.services.ledger.rows() if row.purpose == "scene")
+    assert 0.3 < float(spent) / waiting["cost"] < 1.5
+    assert (await chat.say()).summary == sent.summary
+
+
+async def test_a_gateway_client_can_allow_the_catch_up_on_a_later_turn(stage, dear):
+    chat = stage.gateway()
+    await chat.set(budget=2_500)
+    chat.messages.extend(old_messages(200))
+    assert "catch_up" in (await chat.say()).notices
+    await chat.set(catch_up=True)
+    assert len((await chat.say()).side_calls) > 5
+
+
+@pytest.mark.parametrize("door", ["tavern", "gateway"])
+async def test_an_old_chat_of_5000_messages_is_covered_from_its_first_reply(stage, door):
+    chat = getattr(stage, door)()
+    chat.messages.extend(old_messages(5_000, 200))
+    first, second = await chat.play(2)
+    assert first.ranges[0][0] == 1 and chat.messages[first.boundary].text in first.text
+    assert 30_000 < first.tokens <= 64_000 and second.text.startswith(first.text)
+    assert "catch_up" in first.notices and len(stage.side_calls) < 15
+
+
+@pytest.mark.parametrize("door", ["tavern", "gateway"])
+async def test_work_grows_no_faster_than_the_chat(stage, door):
+    """In function calls, which do not depend on the machine. Half of the chat is one line, and some of it is edited."""
+    calls = []
+    for length in (300, 1_200):
+        chat = stage.tavern() if door == "tavern" else stage.gateway(str(length))
+        await chat.set(budget=2_000, catch_up=False if door == "gateway" else None)
+        stage.services.settings.change("player", "user", "", {"side_calls": False})
+        chat.messages.extend(old_messages(length, 20))
+        for said in chat.messages[::2]:
+            said.text = "continue"
+        with cProfile.Profile() as profile:
+            await chat.say()
+            chat.messages[1].text = prose()
+            await chat.say()
+        calls.append(pstats.Stats(profile).total_calls)
+    assert calls[1] < 4.4 * calls[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "story"),
+    [
+        ("<thinking>Plan.</thinking>She left.", "She left."),
+        ("<content>She left.</content>\n<UpdateVariable>hp=3</UpdateVariable>", "She left."),
+        ("She left.\n```\nHP: 3\n```<!-- note -->", "She left."),
+        ("她走了。\n①追上去\n②留下", "她走了。"),
+        ("She left.\n1. was all he wrote", "She left.\n1. was all he wrote"),
+        ("<status>She left, and 2 < 3.", "She left, and 2 < 3."),
+    ],
+)
+def test_only_the_story_of_a_message_is_summarised(text, story):
+    assert story_text(text) == story

@@ -1,0 +1,167 @@
+"""How a gateway request, whose messages have no ids, finds its chat and its place in it."""
+
+import pytest
+
+from harness.simulated import Said
+from tests.stage import MARK, mark, old_messages, prose, stage_fixture  # noqa: F401
+
+HEADERS = pytest.mark.parametrize("name", ["chat", ""], ids=["header", "no header"])
+
+
+def history(sent):
+    return [text for each in sent.request["messages"][1:] for text in each["content"].split("\n\n")]
+
+
+def whole(chat):
+    return [said.text for said in chat.story[:-1]]
+
+
+@HEADERS
+@pytest.mark.parametrize("line", [None, "continue"])
+@pytest.mark.parametrize("window", [5, 6])
+async def test_a_client_that_trims_loses_nothing(stage, name, line, window):
+    chat = stage.gateway(name, window=window)
+    for _ in range(9):
+        sent = await chat.say(line)
+    assert history(sent) == whole(chat)
+
+
+@HEADERS
+@pytest.mark.parametrize("line", [None, "continue"])
+async def test_a_client_that_keeps_the_greeting_and_trims_the_rest_gets_it_back(stage, name, line):
+    chat = stage.gateway(name, window=6, pinned=1)
+    chat.messages.append(Said("assistant", prose()))
+    for _ in range(12):
+        sent = await chat.say(line)
+    assert history(sent) == whole(chat)
+
+
+async def test_a_wide_window_full_of_one_line(stage):
+    chat = stage.gateway()
+    chat.messages.extend(old_messages(300, 10))
+    for said in chat.messages[2::2]:
+        said.text = "continue"
+    await chat.say()
+    chat.window = 151
+    assert history(await chat.say("continue")) == whole(chat)
+
+
+@pytest.mark.parametrize("pinned", [0, 1])
+@pytest.mark.parametrize("at", [-1, -3, -6, -7])
+async def test_an_edit_anywhere_in_the_window_keeps_what_was_trimmed(stage, pinned, at):
+    chat = stage.gateway()
+    chat.messages.extend(old_messages(20))
+    await chat.say()
+    chat.window, chat.pinned = 8, pinned
+    chat.messages[at].text = prose()
+    assert history(await chat.say()) == whole(chat)
+
+
+async def test_a_swipe_or_a_delete_in_the_window(stage):
+    chat = stage.gateway(window=7)
+    await chat.play(8)
+    chat.messages.pop()
+    assert history(await chat.say("")) == whole(chat)
+    del chat.messages[-6]
+    assert history(await chat.say()) == whole(chat)
+
+
+async def test_a_client_that_sends_only_the_newest_message(stage):
+    chat = stage.gateway(window=1)
+    lines = ["Hello.", "continue", "Open the door.", "Look around.", "continue", "Leave."]
+    for line in lines:
+        sent = await chat.say(line)
+    assert history(sent) == lines
+    assert history(await chat.say("Leave.")) == lines  # the same again is a swipe
+
+
+@HEADERS
+async def test_a_request_from_the_first_message_is_the_whole_chat(stage, name):
+    chat = stage.gateway(name)
+    for _ in range(12):
+        await chat.say("continue")
+    del chat.messages[3:5]
+    assert history(await chat.say("continue")) == whole(chat)
+    del chat.messages[8:]
+    assert history(await chat.say("continue")) == whole(chat)
+
+
+async def test_a_long_missing_run_was_trimmed_and_stays(stage):
+    chat = stage.gateway()
+    await chat.play(10)
+    before = [said.text for said in chat.messages]
+    del chat.messages[2:12]
+    assert history(await chat.say())[:-1] == before
+
+
+async def test_a_changed_greeting_replaces_the_old_one(stage):
+    chat = stage.gateway()
+    chat.messages.append(Said("assistant", prose()))
+    await chat.say("Hi.")
+    chat.messages[0].text = prose()
+    chat.messages.pop()
+    assert history(await chat.say("")) == whole(chat)
+
+
+@pytest.mark.parametrize("pinned", [0, 1])
+@pytest.mark.parametrize("line", [None, "continue"])
+async def test_two_chats_with_one_greeting_are_never_mixed(stage, line, pinned):
+    greeting = prose(200)
+    chats = [stage.gateway("", window=6, pinned=pinned) for _ in range(2)]
+    for chat in chats:
+        chat.messages.append(Said("assistant", greeting))
+    for _ in range(8):
+        await chats[0].say(line)
+    for _ in range(8):
+        turns = [await chat.say(line) for chat in chats]
+        for chat, sent in zip(chats, turns, strict=True):
+            assert set(MARK.findall(sent.text)) <= set(MARK.findall(" ".join(whole(chat))))
+    assert [history(sent) for sent in turns] == [whole(chat) for chat in chats]
+
+
+async def test_an_end_that_two_chats_share_starts_a_new_one(stage):
+    shared = old_messages(6)
+    for name in ("one", "two"):
+        chat = stage.gateway(name)
+        chat.messages.extend([*old_messages(10), *shared])
+        await chat.ask(after="Go on.")
+    chat = stage.gateway("")
+    chat.messages.extend(shared)
+    assert history(await chat.say()) == whole(chat)
+
+
+async def test_chats_with_different_headers_share_nothing(stage):
+    first, second = stage.gateway("one"), stage.gateway("two")
+    await first.play(6)
+    second.messages.extend(first.messages[-4:])
+    assert history(await second.say()) == whole(second)
+
+
+async def test_deleting_one_of_many_like_lines_does_not_pay_for_later_scenes_again(stage):
+    chat = stage.gateway()
+    await chat.set(budget=2_000)
+    chat.messages.extend(old_messages(200))
+    for said in chat.messages[2::2]:
+        said.text = "continue"
+    assert len((await chat.say()).side_calls) > 8
+    del chat.messages[10:12]
+    assert len((await chat.say()).side_calls) <= 3
+
+
+async def test_trimmed_messages_keep_their_names_and_lose_their_thoughts(stage):
+    chat = stage.gateway(window=4)
+    await chat.set(budget=1_500)
+    turns = []
+    while not (turns and turns[-1].boundary):
+        chat.messages.append(Said("user", line := prose(), sent_as=[{"role": "user", "name": "Sam", "content": line}]))
+        turns.append(await chat.say("", f"<think>A private plan.</think>{prose()}"))
+    assert all(later.text.startswith(sent.text) for sent, later in zip(turns[:-2], turns[1:-1], strict=True))
+    assert not any("private" in sent.text for sent in turns)
+
+
+async def test_narration_sinks_into_the_past_while_a_note_keeps_its_depth(stage):
+    chat = stage.gateway(note=prose(), note_depth=2)
+    chat.messages.extend([*old_messages(4), Said("system", narration := prose())])
+    sent = (await chat.play(4))[-1]
+    assert history(sent) == [*whole(chat)[:-1], chat.setup.note, whole(chat)[-1]]
+    assert history(sent)[4] == narration and mark(chat.setup.note) in sent.request["messages"][-1]["content"]
