@@ -58,6 +58,8 @@ def through_plugin(stage: Stage) -> Play:
     page = SimulatedPage(stage.session, stage.provider_url)
 
     async def play(step: Step, messages: list[Said]) -> int:
+        if not page.messages:
+            await page.ask("settings", changes={"route": "fast"})
         page.messages = messages
         await page.generate(step.setup)
         return _window(stage, "player", page.chat)

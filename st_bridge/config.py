@@ -16,6 +16,9 @@ class Config(BaseSettings):
     provider: str = "deepseek"
     token: SecretStr | None = None
     tokenizer: Path | None = None
+    embeddings_model: str | None = None
+    embeddings_url: str | None = None
+    embeddings_key: SecretStr | None = None
     api_key: SecretStr | None = Field(default=None, validation_alias="DEEPSEEK_API_KEY")
     hf_endpoint: str = Field(default="https://huggingface.co", validation_alias="HF_ENDPOINT")
 

@@ -55,19 +55,35 @@ def record_lane(
     services.states.save(turn.user, turn.chat, lanes.after(turn.card, call, plan.pieces, billed, now))
 
 
-def scene_job(turn: Turn, past: StoryPast, plan: Plan, account: Account) -> Job | None:
-    """Scene calls begin only when the prompt has filled half its budget, so a short chat pays for none."""
+def start_memory_work(
+    services: Services, turn: Turn, past: StoryPast, plan: Plan, sent: Call, job: Job | None, account: Account
+) -> None:
+    if job:
+        services.scenes.follow(_with_ride(services, job, turn, plan, sent), changed_past=bool(plan.event))
+    if _is_long(turn, plan):
+        services.memory.index_in_background(turn, past, account)
+
+
+def _is_long(turn: Turn, plan: Plan) -> bool:
+    """Memory work begins only when the prompt has filled half its budget, so a short chat pays for none."""
+    return (
+        not turn.is_aside and plan.budget is not None and (plan.chapter.boundary > 0 or plan.tokens * 2 >= plan.budget)
+    )
+
+
+def scene_job(services: Services, turn: Turn, past: StoryPast, plan: Plan, account: Account) -> Job | None:
     cheap = cheap_call(turn.call, turn.deepseek, past.settings)
-    is_due = plan.budget is not None and (plan.chapter.boundary > 0 or plan.tokens * 2 >= plan.budget)
-    if cheap is None or turn.is_aside or not is_due:
+    if cheap is None or not past.settings.scene_messages or not _is_long(turn, plan):
         return None
-    card = "\n".join(piece.block.text for piece in plan.pieces if piece.zone == "head" and piece.block.part == "card")
-    head = card or "\n".join(piece.block.text for piece in plan.pieces if piece.zone == "head")
-    chapter = plan.chapter
-    return Job(past, account, cheap, plan.room, chapter.boundary, chapter.merged, shorten(head, SETTING_CHARACTERS))
+    head = [piece.block for piece in plan.pieces if piece.zone == "head"]
+    setting = "\n".join(block.text for block in [block for block in head if block.part == "card"] or head)
+    chapter, notes = plan.chapter, services.memory.notebooks.load(turn.user, turn.chat).entries
+    return Job(
+        past, account, cheap, plan.room, chapter.boundary, chapter.merged, shorten(setting, SETTING_CHARACTERS), notes
+    )
 
 
-def with_ride(services: Services, job: Job, turn: Turn, plan: Plan, sent: Call) -> Job:
+def _with_ride(services: Services, job: Job, turn: Turn, plan: Plan, sent: Call) -> Job:
     """Let scene calls reuse the chat's cached prompt, where the cheap model's lane holds it."""
     if job.cheap.endpoint is not sent.endpoint or job.cheap.served_model != sent.served_model:
         return job

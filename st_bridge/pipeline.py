@@ -1,10 +1,10 @@
 """One turn, from top to bottom. SillyTavern and the gateway are two doors into this."""
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from st_bridge import follow_up
+from st_bridge import follow_up, tool_rounds
 from st_bridge.context.advice import advise, untold
 from st_bridge.context.lanes import Lanes
 from st_bridge.context.layout import Layout, View
@@ -13,14 +13,15 @@ from st_bridge.context.planner import Given, plan_prompt
 from st_bridge.context.report import LastPrompt
 from st_bridge.errors import BridgeError
 from st_bridge.ledger.meter import Account
-from st_bridge.memory import StoryPast
+from st_bridge.memory import Recollection, Room, StoryPast
+from st_bridge.memory.recollection import hidden_notices, speaker_of, wanted_tokens
+from st_bridge.prose import fingerprint
 from st_bridge.providers import Call, Chunk, Reply, fault_in
 from st_bridge.routing import Calibration, Decision, LastRoute, Price, Route, Situation, decide
 from st_bridge.services import Services
-from st_bridge.settings import Settings
 from st_bridge.side_calls import cheap_call
-from st_bridge.story import Line
 from st_bridge.thoughts import Ask, Thought, without_past_reasoning
+from st_bridge.tools import Toolbox
 from st_bridge.turn import Notice, Turn
 
 
@@ -31,6 +32,7 @@ class Opening:
     route: Route
     notices: list[Notice]
     budget: int | None
+    recalled: int  # passages
 
 
 Event = Opening | Chunk | Thought
@@ -38,92 +40,118 @@ Event = Opening | Chunk | Thought
 
 async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
     """Yield the turn as it happens. A `BridgeError` may come at any point; what was yielded before it stands."""
-    user, states, counter = turn.user, services.states, services.counter
-    settings = services.settings.get(user, turn.card, turn.chat).model_copy(update=turn.overrides)
-    account = Account(user, turn.chat, turn.card, turn.id, settings.currency)
-    cheap = cheap_call(turn.call, turn.deepseek, settings)
-
     # The story, as the door has just reconciled it.
-    chat = services.archive.chat(user, turn.chat)
-    past = StoryPast(chat.story, services.summaries, settings, counter)
-    turn = replace(turn, blocks=without_past_reasoning(turn.blocks, turn.call.shaping.thought_marks))
+    chat = services.archive.chat(turn.user, turn.chat)
+    settings = services.settings.get(turn.user, turn.card, turn.chat).model_copy(update=turn.overrides)
+    past = services.past(chat, settings)
+    account = Account(turn.user, turn.chat, turn.card, turn.id, settings.currency)
+    cheap = cheap_call(turn.call, turn.deepseek, settings)
+    has_tools = settings.model_tools and turn.labelled
+    turn = replace(
+        turn,
+        blocks=without_past_reasoning(turn.blocks, turn.call.shaping.thought_marks),
+        call=tool_rounds.with_tools(turn.call) if has_tools else turn.call,
+    )
 
-    # Plan the prompt.
-    before = states.load(user, chat.id, Layout)
+    # Plan the prompt, and fill the room that it leaves for memory.
+    before = services.states.load(turn.user, turn.chat, Layout)
     view = before.views.get(turn.card, View())
     edited = view.version != turn.sources.version
-    plan = plan_prompt(Given(turn, chat.story, before, settings, past, counter))
+    plan, memory = await _plan(services, turn, past, before, account)
 
     # Route it, knowing what each lane has cached.
-    price = _pricing(services, turn, plan, settings)
-    decision = _route(services, turn, settings, chat.story, plan, price)
+    price = _pricing(services, turn, plan, settings.currency)
+    decision = _route(services, turn, past, plan, price)
     call = replace(turn.call, model=decision.route.model, thinking=decision.route.thinking, messages=plan.messages)
     call = replace(call, messages=await services.images.prepare(call, cheap, account))
 
     # Say what was done to it. A page shows each notice once; a gateway client gets them with every reply.
-    job = follow_up.scene_job(turn, past, plan, account)
-    notices = plan.reasons.notices + advise(
-        plan, settings, price(call).rate, counter, new_head=edited or not view.turns
-    )
-    notices += follow_up.catch_up_notices(services, job, plan)
+    job = follow_up.scene_job(services, turn, past, plan, account)
+    notices = [
+        *plan.reasons.notices,
+        *memory.notices,
+        *advise(plan, settings, price(call).rate, services.counter, new_head=edited or not view.turns),
+        *follow_up.catch_up_notices(services, job, plan),
+        *hidden_notices(chat.hidden_messages, settings),
+    ]
     fresh, layout = untold(notices, plan.layout)
-    yield Opening(decision.route, notices if turn.kind == "gateway" else [] if turn.is_aside else fresh, plan.budget)
+    shown = notices if turn.kind == "gateway" else [] if turn.is_aside else fresh
+    yield Opening(decision.route, shown, plan.budget, len(memory.held.found))
+
+    def keep_plan() -> None:
+        for chat_id, state in (
+            (turn.chat, layout),
+            (turn.chat, decision.last),
+            (_card_record(turn), decision.calibration),
+        ):
+            services.states.save(turn.user, chat_id, state)
+        services.memory.keep(turn, memory.held)
+        services.last_prompts.put(turn.user, turn.chat, LastPrompt.of(plan, notices, call, price(call).warm_tokens))
+
+    def send(call: Call, reply: Reply) -> AsyncGenerator[Chunk]:
+        return services.meter.stream(call, account, turn.kind, plan.tokens - plan.overhead, reply)
 
     # Send it, and relay the reply. The plan counts as sent from the first chunk on, however the reply ends.
     reply, taken = Reply(), False
+    chunks = tool_rounds.converse(send, call, _toolbox(services, turn), reply) if has_tools else send(call, reply)
     thinking = Ask("", account, settings, cheap, chat.players_line)
-    chunks = services.meter.stream(call, account, turn.kind, plan.tokens - plan.overhead, reply)
     try:
         async with aclosing(chunks), aclosing(_with_thought(services, chunks, reply, thinking)) as events:
             async for event in events:
-                if not taken and chat.id and not turn.is_aside:
-                    states.save(user, chat.id, layout)
-                    states.save(user, chat.id, decision.last)
-                    states.save(user, _card_record(turn), decision.calibration)
-                    services.last_prompts.put(
-                        user, chat.id, LastPrompt.of(plan, notices, call, price(call).warm_tokens)
-                    )
+                if not taken and turn.chat and not turn.is_aside:
+                    keep_plan()
                 taken = True
                 yield event
     finally:
         # Follow up.
-        if taken and chat.id:
+        if taken and turn.chat:
             follow_up.record_lane(services, turn, plan, call, reply, settings.currency, edited=edited)
-        if taken and job:
-            services.scenes.follow(follow_up.with_ride(services, job, turn, plan, call), changed_past=bool(plan.event))
+            follow_up.start_memory_work(services, turn, past, plan, call, job, account)
 
     if fault := fault_in(reply):
         raise fault
 
 
-def _pricing(services: Services, turn: Turn, plan: Plan, settings: Settings) -> Callable[[Call], Price]:
+async def _plan(
+    services: Services, turn: Turn, past: StoryPast, layout: Layout, account: Account
+) -> tuple[Plan, Recollection]:
+    notebook = services.memory.open_notebook(turn, past)
+    wanted, has_notes = wanted_tokens(past.settings), any(entry.kind != "pin" for entry in notebook.entries)
+    plan = plan_prompt(Given(turn, past.story, layout, past.settings, past, services.counter, wanted, has_notes))
+    if plan.budget is None:
+        return plan, Recollection()
+    chapter, summary = plan.chapter, plan.chapter.text or ""
+    room = Room(
+        chapter.boundary, fingerprint(chapter.digest, summary), summary, plan.reserved, plan.budget - plan.tokens
+    )
+    memory = await services.memory.recollect(turn, past, notebook, room, account)
+    return plan.with_memory(memory.block, memory.tail, services.counter), memory
+
+
+def _pricing(services: Services, turn: Turn, plan: Plan, currency: str) -> Callable[[Call], Price]:
     lanes, now = services.states.load(turn.user, turn.chat, Lanes), services.ledger.now()
 
     def price(call: Call) -> Price:
         warm = lanes.warm_tokens(turn.card, call, plan.pieces, now)
-        return Price(warm, plan.tokens - warm, follow_up.rate_for(services, call, settings.currency))
+        return Price(warm, plan.tokens - warm, follow_up.rate_for(services, call, currency))
 
     return price
 
 
-def _route(
-    services: Services,
-    turn: Turn,
-    settings: Settings,
-    story: Sequence[Line],
-    plan: Plan,
-    price: Callable[[Call], Price],
-) -> Decision:
+def _route(services: Services, turn: Turn, past: StoryPast, plan: Plan, price: Callable[[Call], Price]) -> Decision:
     last = services.states.load(turn.user, turn.chat, LastRoute)
     calibration = services.states.load(turn.user, _card_record(turn), Calibration)
-    return decide(
-        Situation(turn, settings, story, replace(turn.call, messages=plan.messages), price, last, calibration)
-    )
+    call = replace(turn.call, messages=plan.messages)
+    return decide(Situation(turn, past.settings, past.story, call, price, last, calibration))
 
 
 def _card_record(turn: Turn) -> str:
     """Stands where a chat's id would, for state that all chats of a card share."""
     return f"card:{turn.card}"
+
+
+def _toolbox(services: Services, turn: Turn) -> Toolbox:
+    return Toolbox(services, turn.user, turn.chat, turn.card, speaker_of(turn), held=[], may_write=not turn.is_aside)
 
 
 async def _with_thought(

@@ -13,11 +13,12 @@ from st_bridge.context.tokens import TokenCounter
 from st_bridge.context.vocabulary import provide_vocabulary
 from st_bridge.ledger import Ledger, PriceList
 from st_bridge.ledger.meter import Meter
-from st_bridge.memory import SceneWriter, Summaries
+from st_bridge.memory import Layers, Meaning, Memory, SceneWriter, StoryPast, Summaries, Transfer
 from st_bridge.providers import Client, profile_named
-from st_bridge.settings import SettingsStore
+from st_bridge.recall import Recaller
+from st_bridge.settings import Settings, SettingsStore
 from st_bridge.store import ChatStates, open_database
-from st_bridge.story import Archive
+from st_bridge.story import Archive, Chat
 from st_bridge.thoughts import Summariser
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,9 @@ class Services:
         self.states = ChatStates(self.db)
         self.summaries = Summaries(self.db)
         self.scenes = SceneWriter(self.summaries, self.meter, self.ledger, self.counter, self.in_background)
+        recaller = Recaller(self.db, self.counter)
+        self.memory = Memory(self.db, recaller, Meaning(config, self.ledger, recaller), self.in_background)
+        self.transfer = Transfer(self.db, self.archive, self.summaries, self.memory)
         self.images = Images(self.db, self.meter)
         self.thoughts = Summariser(self.db, self.meter, self.ledger, self.counter, self.in_background)
         self.misses = Misses(self.db)
@@ -48,10 +52,26 @@ class Services:
         if counter is None:
             self.in_background(provide_vocabulary(self.counter, config))
 
-    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+    def past(self, chat: Chat, settings: Settings) -> StoryPast:
+        story = chat.story_with_hidden if settings.remember_hidden == "yes" else chat.story
+        return StoryPast(story, self.summaries, settings, self.counter)
+
+    def layers(self, user: str, chat: str, card: str = "") -> Layers:
+        """All that is remembered of a chat, up to its newest message."""
+        past = self.past(self.archive.chat(user, chat), self.settings.get(user, card, chat))
+        notebook = self.memory.notebooks.load(user, chat)
+        notebook.bind(past.story)
+        return Layers(past, notebook, len(past.story))
+
+    def drop_working_memory(self, user: str, chat: str) -> None:
+        for holder in (self.scenes, self.thoughts, self.last_prompts):
+            holder.forget(user, chat)
+
+    def in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._forget)
+        return task
 
     async def idle(self) -> None:
         """Wait until all background work is done."""

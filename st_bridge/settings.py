@@ -14,6 +14,7 @@ Scope = Literal["user", "card", "chat"]
 PER_CARD: Scope = "card"
 PER_CHAT: Scope = "chat"
 
+Evolution = Literal["locked", "suggest", "bounded", "free"]
 Percent = Annotated[int, Field(ge=0, le=100)]
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 Words = Annotated[tuple[Word, ...], Field(max_length=200)]
@@ -90,8 +91,22 @@ class Settings(BaseModel):
     side_calls: bool = True
     cheap_provider: Literal["chat", "deepseek"] = "chat"
     cheap_model: Word | None = None
-    scene_messages: Annotated[int, Field(ge=4, le=200), PER_CARD] = 20
+    scene_messages: Annotated[int, Field(ge=0, le=200), PER_CARD] = 20  # 0 turns scene calls off
     catch_up: Annotated[Literal["ask", "yes", "no"], PER_CHAT] = "ask"
+
+    scene_cards: Annotated[int, Field(ge=0, le=1_000), PER_CARD] = 60
+    memory_tokens: Annotated[int, Field(ge=0, le=20_000), PER_CARD] = 1_000
+    voice_samples: Annotated[int, Field(ge=0, le=20), PER_CARD] = 4
+    soul_mode: Annotated[Evolution, PER_CARD, PER_CHAT] = "suggest"
+    voice_mode: Annotated[Evolution, PER_CARD, PER_CHAT] = "bounded"
+    relationship_mode: Annotated[Evolution, PER_CARD, PER_CHAT] = "bounded"
+    remember_hidden: Annotated[Literal["ask", "yes", "no"], PER_CHAT] = "ask"
+    model_tools: Annotated[bool, PER_CARD] = False
+
+    recall_tokens: Annotated[int, Field(ge=0, le=20_000), PER_CARD] = 600
+    fading: Annotated[bool, PER_CARD] = False
+    semantic: Literal["off", "local", "endpoint"] = "off"
+    semantic_model: Word | None = None
 
 
 class SettingsStore:

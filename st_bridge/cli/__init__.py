@@ -7,7 +7,9 @@ import click
 from st_bridge import __version__
 from st_bridge.cli.install import install, uninstall
 from st_bridge.cli.ledger import ledger
+from st_bridge.cli.recall import recall
 from st_bridge.cli.serve import serve
+from st_bridge.cli.studio import studio
 from st_bridge.errors import BridgeError
 
 
@@ -25,5 +27,5 @@ def main() -> None:
     """Cheaper long stories in SillyTavern, with their thoughts and their cost in view."""
 
 
-for command in (install, uninstall, serve, ledger):
+for command in (install, uninstall, serve, studio, ledger, recall):
     main.add_command(command)

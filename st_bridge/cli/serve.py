@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 import click
@@ -23,12 +24,19 @@ SHUTDOWN_SECONDS = 1.0
 @click.option("--managed", is_flag=True, help="Stop when standard input closes. The plugin starts it this way.")
 def serve(host: str, port: int, managed: bool) -> None:
     """Run the sidecar, with its OpenAI-compatible gateway at /v1."""
+    config = Config()
+    where = "is the value of ST_BRIDGE_TOKEN" if config.token else f"is in {config.token_path}"
+    more = "" if managed else f"\nThe token that clients use as their API key {where}."
+    run_sidecar(config, host, port, lambda url: f"ST Bridge is listening on {url}{more}", managed=managed)
+
+
+def run_sidecar(config: Config, host: str, port: int, greeting: Callable[[str], str], *, managed: bool = False) -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(Config(), host, port, managed))
+        asyncio.run(_serve(config, host, port, greeting, managed))
 
 
-async def _serve(config: Config, host: str, port: int, managed: bool) -> None:
+async def _serve(config: Config, host: str, port: int, greeting: Callable[[str], str], managed: bool) -> None:
     try:
         app = create_app(config)
     except (OSError, UnicodeDecodeError) as error:
@@ -48,10 +56,7 @@ async def _serve(config: Config, host: str, port: int, managed: bool) -> None:
                 "cannot_listen", f"ST Bridge cannot listen on {host}:{port} ({cause}); choose another --port or --host."
             ) from error
         stopped = _stop_signal(managed)
-        click.echo(f"ST Bridge is listening on http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}")
-        if not managed:
-            where = "is the value of ST_BRIDGE_TOKEN" if config.token else f"is in {config.token_path}"
-            click.echo(f"The token that clients use as their API key {where}.")
+        click.echo(greeting(f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"))
         await stopped.wait()
     finally:
         await runner.cleanup()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from st_bridge.context.lanes import Lane, shared_pieces, tools_hash
-from st_bridge.context.plan import Plan, listed
+from st_bridge.context.plan import MEMORY, Plan, listed
 from st_bridge.providers import Call
 
 # DeepSeek caches in blocks of 128 tokens and withholds the last, so this much is never a miss worth naming.
@@ -68,6 +68,8 @@ def _first_difference(lane: Lane, plan: Plan, shared: int, *, edited: bool) -> C
             return Cause("edited", f"You changed {title}.", NOTHING)
         if plan.reasons.restless or plan.event != "turned":
             return _head_cause(plan, title)
+    if not plan.event and (old.label == MEMORY or (new.zone, new.block.label) == ("story", MEMORY)):
+        return Cause("memory", "You changed the memory, or one of its settings.", NOTHING)
     if plan.event == "rebuilt":
         return Cause(
             "rebuilt", "A message that was already summarised changed, so the summary was made again.", NOTHING

@@ -16,6 +16,7 @@ from st_bridge.turn import Block, Turn
 
 # The provider's own opening and closing markers, its thinking header, and its preambles to tools and to a format.
 FRAME_TOKENS = 96
+MOST_MEMORY = 0.2  # of what is free for the story: in a small budget, the recent chat matters more
 OPTION_FRAME_TOKENS = {"tools": 320, "response_format": 32}
 
 
@@ -28,6 +29,7 @@ class Fixed:
     budget: int
     summary_tokens: int
     room: int  # for the log
+    reserved: int  # for memory
 
 
 def overhead(call: Call, counter: Counter) -> int:
@@ -36,7 +38,7 @@ def overhead(call: Call, counter: Counter) -> int:
     return FRAME_TOKENS + sum(frame + counter.count(json.dumps(value, ensure_ascii=False)) for frame, value in given)
 
 
-def arrange(turn: Turn, view: View, settings: Settings, counter: Counter, *, has_chapters: bool) -> Fixed:
+def arrange(turn: Turn, view: View, settings: Settings, counter: Counter, memory: int, *, has_chapters: bool) -> Fixed:
     sources, reasons = turn.sources, Reasons()
     sections = split(turn.blocks, sources.injections, reasons)
     lifted = lore.lift(sections, sources)
@@ -69,6 +71,8 @@ def arrange(turn: Turn, view: View, settings: Settings, counter: Counter, *, has
 
     tokens = grown or base.tokens
     free = tokens - lasting() - newest
+    reserved = min(memory, max(int(free * MOST_MEMORY), 0))
+    free -= reserved
     summary = budget.summary_tokens(settings.shares, tokens, free)
     view = view.model_copy(update={"head": steadied.lines, "grown_budget": grown, "shed_lore": shed})
-    return Fixed(sections, lifted, view, reasons, tokens, summary, max(free - summary, 0))
+    return Fixed(sections, lifted, view, reasons, tokens, summary, max(free - summary, 0), reserved)

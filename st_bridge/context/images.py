@@ -101,7 +101,7 @@ class Images:
         except (BridgeError, TimeoutError):
             said = ""
         text = f"[An image: {said}]" if said else PLACEHOLDER
-        self._db.execute("INSERT OR IGNORE INTO image_descriptions VALUES (?, ?, ?)", [*key, text])
+        self._db.execute("INSERT OR IGNORE INTO image_descriptions VALUES (?, ?, ?, ?)", [*key, text, account.chat])
         return text
 
 

@@ -59,4 +59,5 @@ class Layout(Record):
     chapters: tuple[Chapter, ...] = ()
     views: dict[str, View] = {}
     told: tuple[str, ...] = ()  # the notices that the player has seen
+    turn_now: bool = False  # the player has asked for the history to be compressed
     unlabelled: bool = False  # the last prompt came with its messages merged

@@ -28,6 +28,8 @@ class Entry:
 
 
 def log_entry(line: Line, depth: int, sections: Sections, view: View, turn: Turn) -> Entry:
+    if line.hidden:  # remembered, but not shown
+        return Entry(line, [], "")
     was_sent = line.key in view.sent
     earlier = line.text if view.sent.get(line.key) is None else view.sent[line.key]
     blocks = sections.history.get(line.id) or _absent(line, sections, view, turn)

@@ -1,7 +1,7 @@
 """A planned prompt, with its reasons."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -12,6 +12,7 @@ from st_bridge.prose import fingerprint
 from st_bridge.providers import Counter, Message
 from st_bridge.turn import Block, Notice
 
+MEMORY = "memory"  # the label of what memory adds
 Zone = Literal["head", "story", "log", "tail"]
 Event = Literal["", "turned", "rebuilt", "widened"]  # what happened to the chapter on a turn
 
@@ -68,6 +69,22 @@ class Plan:
     chapter: Chapter = field(default_factory=Chapter)
     event: Event = ""
     overhead: int = 0  # tokens in no message, such as the tools'
+    reserved: int = 0  # for memory
+
+    def with_memory(self, block: str, tail: Sequence[tuple[str, str]], counter: Counter) -> "Plan":
+        """`block` closes the story so far, and the titled texts of `tail` open the tail."""
+
+        def added(zone: Zone, texts: Iterable[tuple[str, str]]) -> list[Piece]:
+            blocks = [
+                Block({"role": "user", "content": text}, "injection", MEMORY, title) for title, text in texts if text
+            ]
+            return pieces_of(blocks, zone, counter)
+
+        def own(*zones: Zone) -> list[Piece]:
+            return [piece for piece in self.pieces if piece.zone in zones]
+
+        memory = added("story", [("the memory block", block)])
+        return replace(self, pieces=[*own("head", "story"), *memory, *own("log"), *added("tail", tail), *own("tail")])
 
     @property
     def messages(self) -> list[Message]:

@@ -30,6 +30,8 @@ class Given:
     settings: Settings
     past: chapters.Past
     counter: Counter
+    memory_tokens: int = 0  # to be left free for memory, once a chapter has turned
+    has_notes: bool = False  # then they are left free from the start
 
 
 def plan_prompt(given: Given) -> Plan:
@@ -72,6 +74,7 @@ class _Planner:
         self.overhead = overhead(self.turn.call, self.counter)
         self.chapters = chapters.standing(given.layout.chapters, self.story)
         self.event: Event = ""
+        self.is_asked = given.layout.turn_now and not self.turn.is_aside
         self._arrange()
         tail = (*self.fixed.sections.line, *self.fixed.sections.closing)
         ends = [positions.get(block.message_id, len(self.story) - 1) for block in tail if block.message_id]
@@ -91,16 +94,20 @@ class _Planner:
         elif chapters.is_cramped(self.chapter, self.turn.card, self.fixed.summary_tokens):
             self._retell("widened", 0)
         pieces = self._assemble()
-        if self.start > self.chapter.boundary or tokens_of(pieces) + self.overhead > self.fixed.budget:
+        reserved = self.fixed.reserved if self.chapters or self.given.has_notes else 0
+        is_full = tokens_of(pieces) + self.overhead + reserved > self.fixed.budget
+        if is_full or self.start > self.chapter.boundary or self.is_asked:
             self._turn_chapter()
             pieces = self._assemble()
         fixed, layout = self.fixed, self._layout()
         plan = Plan(pieces, layout, fixed.reasons, fixed.budget, fixed.room, self.chapter, self.event, self.overhead)
+        plan = replace(plan, reserved=fixed.reserved)
         self._explain(plan)
         return plan
 
     def _arrange(self) -> None:
-        self.fixed = arrange(self.turn, self.view, self.given.settings, self.counter, has_chapters=bool(self.chapters))
+        settings, memory = self.given.settings, self.given.memory_tokens
+        self.fixed = arrange(self.turn, self.view, settings, self.counter, memory, has_chapters=bool(self.chapters))
         self.view = self.fixed.view
 
     def _start_view_afresh(self) -> None:
@@ -118,7 +125,9 @@ class _Planner:
         self.entries: list[Entry] = []
         self.start, size = self.end, 0
         oldest = self.turn.sources.window_from
-        while self.start > self.chapter.boundary and size <= self.fixed.budget:
+        # Hidden messages that are still remembered, and a prologue, can only be told by a summary.
+        shown = next((at for at in range(self.chapter.boundary, self.end) if not self.story[at].hidden), self.end)
+        while self.start > shown and size <= self.fixed.budget:
             if self.start < len(self.story) and self.story[self.start].id == oldest:
                 break
             self.start -= 1
@@ -139,13 +148,14 @@ class _Planner:
         self.chapters, self.event = [*self.chapters[:-1], self.chapter], event
 
     def _turn_chapter(self) -> None:
-        is_cold = not self.view.turns and not self.chapters
+        is_cold = not (self.view.turns or self.chapters or self.is_asked)
         self._start_view_afresh()
         self._read_log()  # with the rewrites that were waiting
         kept = chapters.KEPT_WHEN_COLD if is_cold else chapters.KEPT[self.given.settings.compression]
         sizes = [self._size(entry.blocks) for entry in self.entries]
         ends = self.given.past.scene_ends(self.chapter.boundary, self.fixed.room)
-        boundary = chapters.choose_boundary(sizes, self.start, ends, self.fixed.room, kept)
+        room = min(self.fixed.room, sum(sizes)) if self.is_asked else self.fixed.room
+        boundary = chapters.choose_boundary(sizes, self.start, ends, room, kept)
         if boundary:
             self.chapter, self.event = self._story_so_far(boundary, self.chapter.merged), "turned"
             self.chapters = list(chapters.push(self.chapters, self.chapter))

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from st_bridge.context.plan import Piece, Plan
+from st_bridge.context.plan import MEMORY, Piece, Plan
 from st_bridge.providers import Call
 from st_bridge.settings import Shares
 from st_bridge.turn import Notice
@@ -33,6 +33,9 @@ class LastPrompts:
 
     def get(self, user: str, chat: str) -> LastPrompt | None:
         return self._prompts.get((user, chat))
+
+    def forget(self, user: str, chat: str) -> None:
+        self._prompts.pop((user, chat), None)
 
     def put(self, user: str, chat: str, prompt: LastPrompt) -> None:
         self._prompts.pop((user, chat), None)
@@ -65,7 +68,7 @@ def describe(last: LastPrompt, shares: Shares) -> dict[str, Any]:
 
 
 def _share(piece: Piece) -> Literal["card", "recent", "summary", "system"]:
-    if piece.zone == "story":
+    if piece.zone == "story" or piece.block.label == MEMORY:
         return "summary"
     if piece.block.part in ("card", "lore"):
         return "card"

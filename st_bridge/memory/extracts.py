@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import regex
 
-from st_bridge.memory.clean import story_text
 from st_bridge.memory.summaries import Card, Quote
 from st_bridge.prose import sentences, shorten
 from st_bridge.story import Line
+from st_bridge.story.clean import story_text
 
 SENTENCES = 4
 LONGEST_BYTES = 220

@@ -1,15 +1,18 @@
 """What a turn leaves for the scene writer, and the cheapest way to ask for each scene."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from st_bridge.ledger.meter import Account
 from st_bridge.memory import asking
+from st_bridge.memory.facts import gather_facts
+from st_bridge.memory.notebook import Entry
 from st_bridge.memory.past import StoryPast
 from st_bridge.memory.summaries import Span
 from st_bridge.prose import rough_tokens
 from st_bridge.providers import Call, text_of
 
+MOST_SUBJECTS, RECENT_MESSAGES = 30, 1_000
 HIT_PRICE = 1 / 30  # of a miss, at the least favourable of DeepSeek's lists
 
 
@@ -22,21 +25,33 @@ class Job:
     boundary: int
     merged: int
     setting: str = ""
+    notes: Sequence[Entry] = ()
     # The turn's prompt on the cheap model's lane, if it has one; how far that is cached; and for each message
     # of the story, by its id, how many of the prompt's messages and tokens stand up to its end.
     ride: Call | None = None
     warm_tokens: int = 0
     ends: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
-    def alone(self, span: Span) -> Call:
-        lines = self.past.story[span.start : span.end]
-        return replace(self.cheap, messages=[asking.lone_scene_request(lines, self.setting)])
+    def known_subjects(self, span: Span) -> list[str]:
+        """Of the facts that were last touched before this scene."""
+        written = self.past.summaries.scenes(self.past.story, max(span.start - RECENT_MESSAGES, 0), span.start)
+        facts = gather_facts([written[at] for at in sorted(written)], [])
+        own = [
+            each.subject
+            for each in self.notes
+            if each.kind == "fact" and not each.by_model and each.position <= span.end
+        ]
+        return list(dict.fromkeys([fact.subject for fact in facts] + own))[-MOST_SUBJECTS:]
 
-    def riding(self, span: Span) -> Call | None:
+    def alone(self, span: Span, known: Sequence[str]) -> Call:
+        lines = self.past.story[span.start : span.end]
+        return replace(self.cheap, messages=[asking.lone_scene_request(lines, self.setting, known)])
+
+    def riding(self, span: Span, known: Sequence[str]) -> Call | None:
         """The chat's own prompt, cut so that it cannot see the future, if that is cheaper than the scene alone."""
         lines = self.past.story[span.start : span.end]
         sent = [self.ends[line.id] for line in lines if line.id in self.ends]
-        if self.ride is None or span.start < self.boundary or not sent:
+        if self.ride is None or span.start < self.boundary or not sent or any(line.hidden for line in lines):
             return None
         count, tokens = sent[-1]
         warm = min(self.warm_tokens, tokens)
@@ -48,5 +63,5 @@ class Job:
         mark = self.ride.shaping.thought_marks[0].strip()
         if mark and any(texts[at - 1].startswith(mark) for at, _ in self.ends.values() if at <= count):
             return None
-        request = asking.scene_request(lines, texts[sent[0][0] - 1], texts[-1])
+        request = asking.scene_request(lines, texts[sent[0][0] - 1], texts[-1], known)
         return replace(self.ride, messages=[*messages, request])

@@ -10,6 +10,8 @@ from st_bridge.providers import Counter
 from st_bridge.settings import Settings
 from st_bridge.story import Line
 
+USUAL_SCENE = 20  # messages; extracts still need scenes when scene calls are off
+
 
 @dataclass(frozen=True)
 class StoryPast:
@@ -20,8 +22,16 @@ class StoryPast:
 
     def scenes(self, start: int, end: int, room: int, *, with_rest: bool) -> list[Span]:
         written = self.summaries.scenes(self.story, start, end)
-        spans, rest = divide(self.story, start, end, written, self.settings.scene_messages, room)
+        spans, rest = divide(self.story, start, end, written, self.settings.scene_messages or USUAL_SCENE, room)
         return [*spans, rest] if rest and with_rest else spans
+
+    def written_scenes(self, end: int) -> list[Span]:
+        """The scenes before `end` that have a card, none inside another."""
+        spans: list[Span] = []
+        for _, span in sorted(self.summaries.scenes(self.story, 0, end).items()):
+            if not spans or span.start >= spans[-1].end:
+                spans.append(span)
+        return spans
 
     def scene_ends(self, start: int, room: int) -> list[int]:
         return [span.end for span in self.scenes(start, len(self.story), room, with_rest=False)]
@@ -29,6 +39,8 @@ class StoryPast:
     def story_so_far(self, boundary: int, tokens: int, room: int, merged: int) -> tuple[str, int]:
         spans = self.scenes(0, boundary, room, with_rest=True)
         teller = Teller(self.story[:boundary], self.settings.plot_words, self.counter)
+        most = self.settings.scene_cards
+        merged = max(merged, spans[-most - 1].end) if len(spans) > most else merged
         first, cards = teller.cards_from(spans, tokens, merged)
         merged = spans[first - 1].end if first else 0
         return teller.tell(spans[:first], self.summaries.overview(self.story, merged), cards, tokens), merged

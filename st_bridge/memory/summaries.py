@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from sqlite_utils import Database
 
 from st_bridge.memory.borrowed import still_told
+from st_bridge.prose import shorten
 from st_bridge.story import Line, span_digest
 
 Kind = Literal["scene", "overview"]
@@ -20,13 +21,37 @@ class Quote(BaseModel):
     text: str
 
 
+class Fact(BaseModel):
+    subject: str
+    value: str
+    quote: Quote
+
+
+class Change(BaseModel):
+    """A proposal for one field of a speaker's persona."""
+
+    who: str  # the speaker's card, in a group
+    field: str
+    value: str
+    over: bool = False  # it no longer holds: a promise was kept, or a conflict settled
+    quote: Quote
+
+
 class Card(BaseModel):
     """With no summary, it records that the model was asked and could not write one."""
 
     headline: str = ""
     summary: str = ""
     quotes: list[Quote] = []
+    facts: list[Fact] = []
+    changes: list[Change] = []
     borrowed: dict[str, int] = {}  # words that it took from before its scene, and the keys of their messages
+
+    @property
+    def own_words(self) -> str:
+        """All that the model worded itself, as opposed to quoting it."""
+        facts = [text for fact in self.facts for text in (fact.subject, fact.value)]
+        return "\n".join([self.headline, self.summary, *facts, *(change.value for change in self.changes)])
 
 
 @dataclass(frozen=True)
@@ -42,7 +67,24 @@ class Summaries:
 
     def save(self, kind: Kind, lines: Sequence[Line], card: Card) -> None:
         values = [lines[0].key, len(lines), span_digest(lines), kind, card.model_dump_json()]
-        self._db.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?)", values)
+        keys = json.dumps([line.key for line in lines])
+        self._db.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?)", [*values, keys])
+
+    def reword(self, story: Sequence[Line], span: Span, summary: str) -> None:
+        """Put the player's words on a scene's card. Overviews that were made from the old ones go."""
+        assert span.card
+        card = span.card.model_copy(update={"headline": shorten(summary, 160), "summary": summary})
+        self.save("scene", story[span.start : span.end], card)
+        stale = "DELETE FROM summaries WHERE kind = 'overview' AND first = ? AND length > ?"
+        self._db.execute(stale, [story[0].key, span.start])
+
+    def forget(self, keys: Sequence[int]) -> None:
+        """Remove whatever was made from any of these messages."""
+        self._db.execute(
+            "DELETE FROM summaries WHERE EXISTS"
+            " (SELECT 1 FROM json_each(summaries.messages) WHERE value IN (SELECT value FROM json_each(?)))",
+            [json.dumps(keys)],
+        )
 
     def scenes(self, story: Sequence[Line], start: int, end: int) -> dict[int, Span]:
         """By its first position, the longest card that stands there, wholly inside the range."""

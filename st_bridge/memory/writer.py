@@ -15,18 +15,19 @@ from st_bridge.memory import asking
 from st_bridge.memory.borrowed import borrowed_terms
 from st_bridge.memory.extracts import extract_headline
 from st_bridge.memory.job import Job
+from st_bridge.memory.reading import read_card
 from st_bridge.memory.summaries import Card, Span, Summaries
 from st_bridge.prose import rough_tokens
 from st_bridge.providers import Call, Counter, text_of
 
 FREE_CATCH_UP = {"USD": Decimal("0.05"), "CNY": Decimal("0.35")}  # anything dearer is asked for first
 FREE_UNPRICED_TOKENS = 250_000
-ASKING_TOKENS, CARD_TOKENS = 600, 250  # of a lone scene call, for its price
+ASKING_TOKENS, CARD_TOKENS = 900, 450  # of a lone scene call, for its price
 REFUSALS = (400, 413, 422)  # of this very text, as by a content filter: asking again would not help
 AT_ONCE = 3
 CALL_SECONDS = 120
 FIRST_PAUSE, LONGEST_PAUSE = 30, 3600
-OVERVIEW_TOKENS, MOST_NOTE_TOKENS = 900, 40_000
+OVERVIEW_TOKENS, SUMMARY_TOKENS, MOST_NOTE_TOKENS = 900, 150, 40_000
 MOST_CHATS = 32
 
 
@@ -49,6 +50,7 @@ class _Desk:
     problem: str = ""
     pause: float = 0
     resume_at: float = 0
+    task: asyncio.Task[None] | None = None
 
 
 class SceneWriter:
@@ -58,7 +60,7 @@ class SceneWriter:
         meter: Meter,
         ledger: Ledger,
         counter: Counter,
-        start: Callable[[Coroutine[Any, Any, None]], None],
+        start: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]],
     ) -> None:
         self._summaries, self._meter, self._ledger, self._counter = summaries, meter, ledger, counter
         self._start = start
@@ -75,7 +77,12 @@ class SceneWriter:
             del self._desks[idle]
         if not desk.busy and time.monotonic() >= desk.resume_at:
             desk.busy = True
-            self._start(self._work(desk))
+            desk.task = self._start(self._work(desk))
+
+    def forget(self, user: str, chat: str) -> None:
+        """Stop work on a chat, so that nothing is written after its memory has been erased."""
+        if (key := (user, chat)) in self._desks and (task := self._desks.pop(key).task):
+            task.cancel()
 
     def last_job(self, user: str, chat: str) -> Job | None:
         desk = self._desks.get((user, chat))
@@ -107,12 +114,13 @@ class SceneWriter:
         return Backlog(spans, cost, bool(spans) and (consent == "no" or (is_dear and consent == "ask")))
 
     async def _work(self, desk: _Desk) -> None:
+        desk.problem = ""
         try:
             while desk.waiting:
                 desk.waiting = False
                 await self._write_ahead(desk)
                 await self._catch_up(desk)
-            desk.problem, desk.pause = "", 0
+            desk.pause = 0
         except (BridgeError, TimeoutError) as error:
             # Extracts stand in meanwhile. A turn after the pause tries again.
             desk.problem = error.message if isinstance(error, BridgeError) else "The summarising model took too long."
@@ -153,11 +161,12 @@ class SceneWriter:
         lines = story[span.start : span.end]
         if lines[0].key in desk.refused:
             return
-        ride, alone, card = job.riding(span), job.alone(span), None
+        known = job.known_subjects(span)
+        ride, alone, card = job.riding(span, known), job.alone(span, known), None
         # A chat's own instructions can drown ours, so the one retry goes without them.
         for call in (ride or alone, alone):
             try:
-                card = asking.read_card(await self._ask(call, job, "scene", asking.SCENE_TOKENS), lines)
+                card = read_card(await self._ask(call, job, "scene", asking.SCENE_TOKENS), lines)
             except BridgeError as error:
                 if error.status not in REFUSALS:
                     raise
@@ -166,9 +175,11 @@ class SceneWriter:
                     raise
             if card:
                 break
-        if card and call is ride:
-            seen = "\n".join(text_of(message.get("content")) for message in call.messages[:-1])
-            card.borrowed = borrowed_terms(f"{card.headline} {card.summary}", seen, lines, story[: span.start])
+        if card:
+            seen = [text_of(message.get("content")) for message in call.messages[:-1]]
+            card.borrowed = borrowed_terms(card.own_words, "\n".join([*seen, *known]), lines, story[: span.start])
+        else:
+            desk.problem = "The summarising model twice answered with no scene card, so an extract stands in for one."
         self._summaries.save("scene", lines, card or Card())
 
     async def _write_overview(self, job: Job) -> None:
@@ -178,7 +189,7 @@ class SceneWriter:
             return
         start, notes = (earlier.end, [earlier.card.summary]) if earlier and earlier.card else (0, [])
         spans = job.past.scenes(start, job.merged, job.room, with_rest=True)
-        is_long = len(spans) * CARD_TOKENS > MOST_NOTE_TOKENS
+        is_long = len(spans) * SUMMARY_TOKENS > MOST_NOTE_TOKENS
         for span in spans:
             card = span.card or Card()
             notes.append((card.headline if is_long else card.summary) or extract_headline(story[span.start : span.end]))

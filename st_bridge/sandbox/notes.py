@@ -4,13 +4,14 @@ import json
 
 import regex
 
-from st_bridge.prose import is_chinese, sentences
+from st_bridge.prose import is_chinese, sentences, shorten
 from st_bridge.sandbox.request import ChatRequest, text_of
 from st_bridge.sandbox.script import Script
 
 _LENGTH = regex.compile(r"at most (\d+) (words|Chinese characters)")
 _BEGINS = regex.compile(r"The scene begins with “(.{0,30})", regex.DOTALL)
 _MARKED = regex.compile(r"<(scene|notes|thought)>\n(.*)\n</\1>", regex.DOTALL)
+_CAST = regex.compile(r'"who": "one of ([^",]*)')
 _SIGNATURE = regex.compile(r"^[^:\n]{1,40}: ", regex.MULTILINE)
 
 
@@ -26,9 +27,23 @@ def write_notes(chat: ChatRequest) -> Script | None:
     summary = _digest(said, int(count), by_word=unit == "words")
     if "JSON" not in ask:
         return Script(summary)
-    quotes = [each for each in said[1 :: max(len(said) // 2, 1)] if len(each) <= 120][:2]
     headline = _digest(said, int(lengths[0][0]), by_word=unit == "words")
-    return Script(json.dumps({"headline": headline, "summary": summary, "quotes": quotes}, ensure_ascii=False))
+    return Script(json.dumps({"headline": headline, "summary": summary, **_layers(said, ask)}, ensure_ascii=False))
+
+
+def _layers(said: list[str], ask: str) -> dict[str, object]:
+    """Quotes, facts, a voice sample and a change, all of them valid and none of them meaningful."""
+    short = [each.strip('*"“” ') for each in said if 8 <= len(each) <= 120]
+    picked = short[:: max(len(short) // 5, 1)]
+    name = match[1] if (match := _CAST.search(ask)) else ""
+    return {
+        "quotes": picked[:2],
+        "facts": [{"about": shorten(each, 20), "now": shorten(each, 60), "quote": each} for each in picked[2:4]],
+        "voice": picked[4:5],
+        "changes": [
+            {"who": name, "field": "promises", "now": shorten(each, 60), "quote": each} for each in picked[-1:]
+        ],
+    }
 
 
 def _subject(chat: ChatRequest, before: str, ask: str) -> str:

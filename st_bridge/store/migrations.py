@@ -137,3 +137,48 @@ def m005_thoughts(db: Database) -> None:
             summary TEXT NOT NULL,
             PRIMARY KEY (user, digest)
         )""")
+
+
+@migrations()
+def m006_recall(db: Database) -> None:
+    db.execute("""
+        CREATE TABLE recall_passages (       -- derived: a step that changes how text is cut only has to empty both
+            message INTEGER PRIMARY KEY,     -- the original's key
+            passages TEXT NOT NULL           -- JSON: start, end and search terms of each
+        )""")
+    db.execute("""
+        CREATE TABLE recall_vectors (
+            message INTEGER NOT NULL,
+            model TEXT NOT NULL,
+            vectors BLOB NOT NULL,           -- a row of signed bytes for each passage
+            PRIMARY KEY (message, model)
+        )""")
+
+
+@migrations()
+def m007_memory(db: Database) -> None:
+    db.execute("""
+        CREATE TABLE notebooks (             -- what the player and the model wrote into a chat's memory
+            user TEXT NOT NULL,
+            chat TEXT NOT NULL,
+            value TEXT NOT NULL,             -- JSON
+            PRIMARY KEY (user, chat)
+        )""")
+    db.execute("""
+        CREATE TABLE recalls (               -- which passages each reply was reminded of
+            user TEXT NOT NULL,
+            chat TEXT NOT NULL,
+            turn TEXT NOT NULL,
+            asked TEXT NOT NULL,             -- the same for the swipes of one reply
+            message INTEGER NOT NULL,
+            start INTEGER NOT NULL,
+            length INTEGER NOT NULL,
+            why TEXT NOT NULL                -- JSON
+        )""")
+    db.execute("CREATE INDEX recalls_by_chat ON recalls (user, chat)")
+    db.execute("CREATE INDEX recalls_by_turn ON recalls (user, turn)")
+    # Which chat each came from, so that erasing a chat also finds the text that has since left it.
+    for table in ("messages", "thought_summaries", "image_descriptions"):
+        db.execute(f"ALTER TABLE {table} ADD COLUMN chat TEXT NOT NULL DEFAULT ''")
+    db.execute("ALTER TABLE summaries ADD COLUMN messages TEXT NOT NULL DEFAULT '[]'")  # JSON: their keys
+    db.execute("CREATE INDEX messages_by_chat ON messages (user, chat)")

@@ -4,7 +4,7 @@ import json
 import secrets
 from collections import OrderedDict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -52,11 +52,26 @@ class Chat:
     revision: str = ""
     lines: Sequence[Line] = field(default=(), repr=False)
     characters: int = 0
+    # The story that this chat continues. Its lines are hidden ones: remembered, but never in the log.
+    prologue: Sequence[Line] = field(default=(), repr=False)
 
     @cached_property
     def story(self) -> list[Line]:
-        """The messages that the model may see."""
-        return [line for line in self.lines if not line.hidden]
+        """The messages that are remembered, unless the player wants hidden ones remembered too."""
+        return [*self.prologue, *(line for line in self.lines if not line.hidden)]
+
+    @cached_property
+    def story_with_hidden(self) -> list[Line]:
+        return [*self.prologue, *self.lines]
+
+    @property
+    def hidden_messages(self) -> int:
+        return len(self.prologue) + len(self.lines) - len(self.story)
+
+    @cached_property
+    def numbers(self) -> dict[int, int]:
+        """Each line's place in the chat, by its key. The prologue counts up to -1."""
+        return {line.key: at for at, line in enumerate(self.story_with_hidden, -len(self.prologue))}
 
     @property
     def players_line(self) -> str:
@@ -89,19 +104,21 @@ class Archive:
         if cached and cached.revision == revision:
             return cached
         rows = self._db.execute(
-            f"SELECT {LINE_COLUMNS}, hidden FROM chat_messages JOIN messages ON messages.key = message"
-            " WHERE chat = ? ORDER BY position",
+            f"SELECT {LINE_COLUMNS}, hidden, position FROM chat_messages JOIN messages ON messages.key = message"
+            " WHERE chat_messages.chat = ? ORDER BY position",
             [key],
-        )
-        lines = [_line(row[:-1], hidden=bool(row[-1])) for row in rows]
-        return self._remember(Chat(user, chat_id, revision, lines, _characters(lines)))
+        ).fetchall()
+        lines = [_line(row[:-2], hidden=bool(row[-2])) for row in rows]
+        before = sum(row[-1] < 0 for row in rows)
+        return self._remember(Chat(user, chat_id, revision, lines[before:], _characters(lines), lines[:before]))
 
     def chats_holding(self, user: str, message_ids: Collection[str], most: int = 4) -> list[str]:
         """The chats that hold the most of these messages."""
         rows = self._db.execute(
-            "SELECT chats.id FROM messages JOIN chat_messages ON message = messages.key JOIN chats ON chats.key = chat"
+            "SELECT chats.id FROM messages JOIN chat_messages ON message = messages.key"
+            " JOIN chats ON chats.key = chat_messages.chat"
             " WHERE messages.user = ? AND messages.id IN (SELECT value FROM json_each(?))"
-            " GROUP BY chat ORDER BY count(*) DESC, chat DESC LIMIT ?",
+            " GROUP BY chats.key ORDER BY count(*) DESC, chats.key DESC LIMIT ?",
             [user, json.dumps(list(message_ids)), most],
         )
         return [chat_id for (chat_id,) in rows]
@@ -129,7 +146,7 @@ class Archive:
             return chat
         revision = secrets.token_hex(8)
         with self._db.atomic():
-            added = self._originals(chat.user, listed, standing)
+            added = self.originals(chat, listed, standing)
             (key,) = self._db.execute(
                 "INSERT INTO chats (user, id, name, card, revision) VALUES (?, ?, ?, ?, ?) ON CONFLICT (user, id)"
                 " DO UPDATE SET name = excluded.name, card = excluded.card, revision = excluded.revision RETURNING key",
@@ -141,20 +158,55 @@ class Archive:
                 [(key, position, line.key, line.hidden) for position, line in enumerate(added, keep)],
             )
         characters = chat.characters - _characters(chat.lines[keep:]) + _characters(added)
-        return self._remember(Chat(chat.user, chat.id, revision, [*chat.lines[:keep], *added], characters))
+        return self._remember(
+            replace(chat, revision=revision, lines=[*chat.lines[:keep], *added], characters=characters)
+        )
 
-    def _originals(self, user: str, listed: Sequence[Listed], start: int) -> list[Line]:
-        lines, missing = [], []
+    def set_prologue(self, chat: Chat, lines: Sequence[Line]) -> Chat:
+        """A prologue is frozen: it stands whatever becomes of the chat that it came from."""
+        chat = self.chat(chat.user, chat.id)
+        chat = chat if chat.revision else self.update(chat, [])
+        with self._db.atomic():
+            revise = "UPDATE chats SET revision = ? WHERE user = ? AND id = ? RETURNING key"
+            (key,) = self._db.execute(revise, [secrets.token_hex(8), chat.user, chat.id]).fetchone()
+            self._db.execute("DELETE FROM chat_messages WHERE chat = ? AND position < 0", [key])
+            rows = [(key, position, line.key) for position, line in enumerate(lines, -len(lines))]
+            self._db.conn.executemany("INSERT INTO chat_messages VALUES (?, ?, ?, 1)", rows)
+        return self.chat(chat.user, chat.id)
+
+    def drop(self, chat: Chat) -> list[int]:
+        """Remove a chat, and return the keys of its originals, past and present, that no other chat holds."""
+        self._db.execute("DELETE FROM chats WHERE user = ? AND id = ?", [chat.user, chat.id])
+        self._chats.pop((chat.user, chat.id), None)
+        rows = self._db.execute(
+            "SELECT key FROM messages WHERE user = ? AND (chat = ? OR id IN (SELECT value FROM json_each(?)))"
+            " AND key NOT IN (SELECT message FROM chat_messages)",
+            [chat.user, chat.id, json.dumps([line.id for line in chat.story_with_hidden])],
+        )
+        return [key for (key,) in rows]
+
+    def users(self) -> list[str]:
+        return [user for (user,) in self._db.execute("SELECT DISTINCT user FROM chats ORDER BY user")]
+
+    def listing(self, user: str) -> list[dict[str, str | int]]:
+        """A user's chats, the newest first."""
+        size = "SELECT count(*) FROM chat_messages WHERE chat = chats.key"
+        query = f"SELECT id, name, card, ({size}) AS messages FROM chats WHERE user = ? ORDER BY key DESC"
+        return list(self._db.query(query, [user]))
+
+    def originals(self, chat: Chat, listed: Sequence[Listed], start: int = 0) -> list[Line]:
+        """The listed messages as the archive holds them, adding those that it lacks."""
+        user, lines, missing = chat.user, [], []
         find = f"SELECT {LINE_COLUMNS} FROM messages WHERE user = ? AND id = ? AND hash = ?"
         add = (
-            "INSERT INTO messages (user, id, hash, role, name, speaker, date, text) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-            f" RETURNING {LINE_COLUMNS}"
+            "INSERT INTO messages (user, id, hash, role, name, speaker, date, text, chat)"
+            f" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING {LINE_COLUMNS}"
         )
         for index, item in enumerate(listed[start:], start):
             row = self._db.execute(find, [user, item.id, item.hash]).fetchone()
             if row is None and item.text is not None:
                 values = [user, item.id, item.hash, item.role, item.name, item.speaker, item.date, item.text]
-                row = self._db.conn.execute(add, values).fetchone()
+                row = self._db.conn.execute(add, [*values, chat.id]).fetchone()
             if row is None:
                 missing.append(index)
             else:

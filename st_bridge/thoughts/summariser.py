@@ -42,7 +42,7 @@ class Summariser:
         meter: Meter,
         ledger: Ledger,
         counter: Counter,
-        start: Callable[[Coroutine[Any, Any, None]], None],
+        start: Callable[[Coroutine[Any, Any, None]], object],
     ) -> None:
         self._db, self._meter, self._ledger, self._counter, self._start = db, meter, ledger, counter, start
         self._pending: dict[tuple[str, str], asyncio.Future[str]] = {}
@@ -56,6 +56,12 @@ class Summariser:
             self._recent[ask.account.user, name] = ask
         while len(self._recent) > MOST_RECENT:
             self._recent.popitem(last=False)
+
+    def forget(self, user: str, chat: str) -> None:
+        for name in [
+            name for name, ask in self._recent.items() if (ask.account.user, ask.account.chat) == (user, chat)
+        ]:
+            del self._recent[name]
 
     def noted(self, user: str, name: str) -> Ask | None:
         return self._recent.get((user, name))
@@ -94,7 +100,9 @@ class Summariser:
                 summary = await self._call(ask)
             finally:
                 await self._leave(ask)
-            self._db.execute("INSERT OR REPLACE INTO thought_summaries VALUES (?, ?, ?)", [*_key(ask), summary])
+            self._db.execute(
+                "INSERT OR REPLACE INTO thought_summaries VALUES (?, ?, ?, ?)", [*_key(ask), summary, ask.account.chat]
+            )
             problem = ""
         except BridgeError as error:
             problem = error.message

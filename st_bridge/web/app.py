@@ -11,9 +11,10 @@ from st_bridge import __version__
 from st_bridge.config import Config
 from st_bridge.errors import BridgeError
 from st_bridge.services import Services
-from st_bridge.web import gateway, inspector, panels, tavern, thoughts
+from st_bridge.web import gateway, inspector, panels, studio, tavern, thoughts
 from st_bridge.web.relay import error_response
 from st_bridge.web.requests import MOST_BODY_BYTES, SERVICES
+from st_bridge.web.studio_page import add_studio, presented_token
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +31,9 @@ def create_app(config: Config, make_services: Callable[[Config], Services] = Ser
     )
     app.cleanup_ctx.append(lifetime)
     app.router.add_get("/health", _health)
-    for routes in (gateway.routes, tavern.routes, panels.routes, inspector.routes, thoughts.routes):
+    for routes in (gateway.routes, tavern.routes, panels.routes, inspector.routes, thoughts.routes, studio.routes):
         app.add_routes(routes)
+    add_studio(app)
     return app
 
 
@@ -45,7 +47,8 @@ def _require_token(token: str) -> Middleware:
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        presented = given.strip().encode(errors="surrogateescape") if scheme.lower() == "bearer" else b""
+        given = given if scheme.lower() == "bearer" else presented_token(request)
+        presented = given.strip().encode(errors="surrogateescape")
         if request.path == "/health" or (presented and secrets.compare_digest(presented, expected)):
             return await handler(request)
         refusal = BridgeError("bad_token", "Send ST Bridge's token as the API key; `st-bridge serve` says where.", 401)

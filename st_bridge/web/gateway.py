@@ -25,6 +25,7 @@ class GatewayRequest(ChatRequest):
     enable_thinking: bool | None = None
     context_budget: Annotated[int, Field(ge=1)] | None = None
     rearrange: bool | None = None
+    memory_tools: bool | None = None
     catch_up: bool | None = None
     stream_options: dict[str, Any] | None = None
 
@@ -75,7 +76,12 @@ def _forced(body: GatewayRequest, call: Call) -> bool | None:
 def _overrides(body: GatewayRequest) -> dict[str, object]:
     """A gateway client has no drawer, so its request carries the settings that matter."""
     catch_up = None if body.catch_up is None else "yes" if body.catch_up else "no"
-    given = {"budget": body.context_budget, "rearrange": body.rearrange, "catch_up": catch_up}
+    given = {
+        "budget": body.context_budget,
+        "rearrange": body.rearrange,
+        "catch_up": catch_up,
+        "model_tools": body.memory_tools,
+    }
     overrides: dict[str, object] = {name: value for name, value in given.items() if value is not None}
     # A model that is named is kept, with the request's own thinking setting.
     as_asked = {"route": "off", "deep_model": None, "fast_model": None, "deep_effort": "own"}

@@ -28,6 +28,7 @@ class Prepare(BaseModel):
     chat: Key
     name: Key = ""
     card: Key = ""
+    group: Key = ""  # its name, under which a group's chats are filed
     parent: Key = ""  # the chat that this one was branched from
     context_limit: Count = 0
     base: Key = ""
@@ -81,19 +82,19 @@ async def prepare(request: web.Request) -> web.Response:
     known = services.archive.chat(user, body.chat)
     try:
         chat = services.archive.update(
-            known, body.messages, keep=body.keep, base=body.base, name=body.name, card=body.card
+            known, body.messages, keep=body.keep, base=body.base, name=body.name, card=body.group or body.card
         )
     except StaleError:
         return web.json_response({"stale": True})
     except MissingTextError as error:
         return web.json_response({"missing": error.indexes})
     if body.parent and not known.revision:
-        services.states.inherit(user, body.chat, body.parent)
+        chat = services.transfer.branch(chat, body.parent)
     settings = services.settings.get(user, body.card, body.chat)
     layout = services.states.load(user, body.chat, Layout)
     budget = base_budget(settings, body.context_limit, None).tokens
     lift = settings.rearrange and not layout.unlabelled
-    window = window_start(layout, chat.story, budget) if lift else ""
+    window = window_start(layout, services.past(chat, settings).story, budget) if lift else ""
     return web.json_response({"revision": chat.revision, "lift": lift, "window_from": window})
 
 

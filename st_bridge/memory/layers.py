@@ -1,0 +1,56 @@
+"""Everything that is remembered of one story, as of one point in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from st_bridge.memory.facts import Known, gather_facts
+from st_bridge.memory.notebook import Entry, Kind, Notebook
+from st_bridge.memory.past import StoryPast
+from st_bridge.memory.persona import Persona, evolve
+from st_bridge.memory.summaries import Span
+from st_bridge.story import Line
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Scenes and the model's notes count if they lie before `until`. What the player wrote always does."""
+
+    past: StoryPast
+    notebook: Notebook
+    until: int
+
+    @cached_property
+    def scenes(self) -> list[Span]:
+        return self.past.written_scenes(self.until)
+
+    @cached_property
+    def standing(self) -> list[Entry]:
+        return self.notebook.standing(self.past.story)
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return [entry for entry in self.standing if not entry.by_model or entry.position < self.until]
+
+    @cached_property
+    def facts(self) -> list[Known]:
+        return gather_facts(self.scenes, self.entries)
+
+    def written(self, kind: Kind) -> list[Entry]:
+        return [entry for entry in self.entries if entry.kind == kind]
+
+    def persona(self, who: str) -> Persona:
+        return evolve(who, self.scenes, self.entries, self.notebook, self.past.settings)
+
+    def anchor_text(self, who: str) -> str | None:
+        """The anchor, if somebody has worded it themselves."""
+        return next((each.text for each in reversed(self.standing) if (each.kind, each.who) == ("anchor", who)), None)
+
+    def pins(self, lines: Sequence[Line]) -> list[Line]:
+        ids = {entry.subject for entry in self.standing if entry.kind == "pin"}
+        return [line for line in lines if line.id in ids] if ids else []
+
+    def lasting(self) -> frozenset[int]:
+        """The messages that hold a promise or a secret, and so never fade."""
+        changes = (change for span in self.scenes if span.card for change in span.card.changes)
+        return frozenset(change.quote.message for change in changes if change.field in ("promises", "secrets"))

@@ -1,0 +1,71 @@
+"""Chooses the embedding model for semantic recall, and keeps its failures away from the turn."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from st_bridge.config import Config
+from st_bridge.errors import BridgeError
+from st_bridge.ledger import Ledger
+from st_bridge.ledger.meter import Account
+from st_bridge.prose import rough_tokens
+from st_bridge.providers import PLAIN, Call, Endpoint
+from st_bridge.recall import DEFAULT_MODEL, Embedder, LocalEmbedder, Recaller, RemoteEmbedder, Vector
+from st_bridge.settings import Settings
+
+QUERY_SECONDS = 2  # a reply waits no longer than this for its line's vector
+
+
+@dataclass(frozen=True)
+class _Booked:
+    """An endpoint's calls are ledger rows like any other."""
+
+    embedder: RemoteEmbedder
+    call: Call
+    account: Account
+    ledger: Ledger
+
+    @property
+    def model(self) -> str:
+        return self.embedder.model
+
+    async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        row = self.ledger.begin(self.account.entry(self.call, "embedding"), sum(map(rough_tokens, texts)))
+        try:
+            vectors = await self.embedder.embed(texts)
+        except BridgeError:
+            self.ledger.refuse(row, None)
+            raise
+        self.ledger.estimate(row, "done", 0, 0, None)
+        return vectors
+
+
+class Meaning:
+    def __init__(self, config: Config, ledger: Ledger, recaller: Recaller) -> None:
+        self._config, self._ledger, self._recaller = config, ledger, recaller
+        self._local: LocalEmbedder | None = None
+
+    def model_name(self, settings: Settings) -> str:
+        # A local model is a download or a folder of the server's, so only the server's owner names it.
+        local = self._config.embeddings_model or DEFAULT_MODEL
+        return local if settings.semantic == "local" else settings.semantic_model or ""
+
+    def embedder(self, settings: Settings, chat: Endpoint, account: Account) -> Embedder | None:
+        if settings.semantic == "off":
+            return None
+        model = self.model_name(settings)
+        if settings.semantic == "local":
+            self._local = self._local or LocalEmbedder(model)
+            return self._local
+        if not model:
+            raise BridgeError("no_semantic", "Semantic recall needs the name of the endpoint's embedding model.")
+        url, key = self._config.embeddings_url, self._config.embeddings_key
+        endpoint = Endpoint(PLAIN, url, key.get_secret_value() if key else "") if url else replace(chat, profile=PLAIN)
+        return _Booked(RemoteEmbedder(endpoint, model), Call(endpoint, model), account, self._ledger)
+
+    async def vector(self, line: str, embedder: Embedder) -> Vector | None:
+        try:
+            async with asyncio.timeout(QUERY_SECONDS):
+                return await self._recaller.vector_for(line, embedder)
+        except TimeoutError:  # as while a local model loads: the words alone serve this turn
+            return None

@@ -1,0 +1,121 @@
+"""A character's soul, voice and relationship: seeded by the card, and changed only on evidence. Pure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from typing import Literal
+
+from st_bridge.memory.notebook import Entry, Notebook, Seed
+from st_bridge.memory.summaries import Change, Quote, Span
+from st_bridge.prose import fingerprint
+from st_bridge.settings import Settings
+
+LAYERS = {
+    "soul": ("identity", "values", "limits"),
+    "voice": ("address", "habits", "sentence_length", "banned", "samples"),
+    "relationship": ("stage", "trust", "promises", "secrets", "conflicts"),
+}
+LAYER_OF = {name: layer for layer, names in LAYERS.items() for name in names}
+LISTS = frozenset({"limits", "habits", "banned", "samples", "promises", "secrets", "conflicts"})  # an item to a line
+MOST_ITEMS = 8
+MOST_DRIFT = 0.35
+SAME_ITEM = 0.6
+
+Status = Literal["applied", "approved", "waiting", "refused"]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    id: str
+    field: str
+    before: str
+    after: str
+    evidence: Quote
+    status: Status
+    position: int
+
+
+@dataclass
+class Persona:
+    seed: Seed
+    values: dict[str, str] = field(default_factory=dict)
+    approved: dict[str, str] = field(default_factory=dict)  # what drift is measured from
+    proposals: list[Proposal] = field(default_factory=list)
+
+    @property
+    def changed(self) -> dict[str, str]:
+        """What the card does not already say."""
+        values = self.values
+        return {
+            name: values[name] for name in LAYER_OF if values.get(name) not in ("", None, self.seed.values.get(name))
+        }
+
+
+def evolve(
+    who: str, scenes: Sequence[Span], entries: Sequence[Entry], notebook: Notebook, settings: Settings
+) -> Persona:
+    """Replay the scenes' proposals and the player's own edits in story order. Nothing else is stored, so a swipe,
+    an edit or a branch takes back exactly the changes whose scenes it takes back."""
+    seed = notebook.cast.get(who, Seed())
+    persona = Persona(seed, dict(seed.values), dict(seed.values))
+    steps: list[tuple[int, int, Change | Entry]] = [
+        (span.end, 0, change) for span in scenes if span.card for change in span.card.changes if change.who == who
+    ]
+    steps += [(entry.position, 1, entry) for entry in entries if entry.kind == "persona" and entry.who == who]
+    for position, _, step in sorted(steps, key=lambda each: each[:2]):
+        if isinstance(step, Entry):
+            persona.values[step.subject] = persona.approved[step.subject] = step.text
+        else:
+            _propose(persona, step, position, notebook.verdicts, settings)
+    return persona
+
+
+def _propose(persona: Persona, change: Change, position: int, verdicts: Mapping[str, bool], settings: Settings) -> None:
+    name = change.field
+    mode = getattr(settings, f"{LAYER_OF[name]}_mode")
+    before, approved = persona.values.get(name, ""), persona.approved.get(name, "")
+    after = _applied(change, before, approved, settings.voice_samples if name == "samples" else MOST_ITEMS)
+    change_id = fingerprint(change.who, name, change.value, change.quote.text)
+    verdict = verdicts.get(change_id)
+    if after == before or (mode == "locked" and not verdict):
+        return
+    status: Status = "waiting"
+    if verdict is not None:
+        status = "approved" if verdict else "refused"
+    elif mode == "free" or (mode == "bounded" and drift(name, approved, after) <= MOST_DRIFT):
+        status = "applied"
+    if status in ("applied", "approved"):
+        persona.values[name] = after
+    if status == "approved":
+        persona.approved[name] = after
+    persona.proposals.append(Proposal(change_id, name, before, after, change.quote, status, position))
+
+
+def _applied(change: Change, before: str, approved: str, most: int) -> str:
+    if change.field not in LISTS:
+        return "" if change.over else change.value
+    items = before.splitlines()
+    alike = max(items, key=lambda item: _likeness(item, change.value), default="")
+    is_known = _likeness(alike, change.value) >= (SAME_ITEM if change.over else 0.9)
+    if change.over:
+        return "\n".join(item for item in items if not (is_known and item == alike))
+    items += [] if is_known else [change.value]
+    # The oldest give way, though never one that the player wrote or approved. Samples are meant to rotate.
+    kept = set() if change.field == "samples" else set(approved.splitlines())
+    spare = [item for item in items if item not in kept][: max(len(items) - most, 0)]
+    return "\n".join(item for item in items if item not in spare)
+
+
+def drift(name: str, approved: str, value: str) -> float:
+    """How far a value has come from the last one that the player approved, from 0 to 1. A list drifts by what it
+    loses. Where the card and the player have said nothing, there is nothing to drift from."""
+    if not approved or name == "samples":
+        return 0
+    if name in LISTS:
+        items = approved.splitlines()
+        return len(set(items) - set(value.splitlines())) / len(items)
+    return 1 - _likeness(approved, value)
+
+
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, one.lower(), other.lower(), autojunk=False).ratio()

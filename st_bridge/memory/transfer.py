@@ -1,0 +1,146 @@
+"""Moves a chat's memory about: into a branch, a sequel or a file, and out of the database for good."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+from sqlite_utils import Database
+
+from st_bridge.errors import BridgeError
+from st_bridge.memory.layers import Layers
+from st_bridge.memory.notebook import Notebook
+from st_bridge.memory.persona import LAYER_OF
+from st_bridge.memory.recollection import Memory
+from st_bridge.memory.summaries import Card, Summaries
+from st_bridge.store import ChatStates
+from st_bridge.story import Archive, Chat, Line, Listed
+
+BY_CHAT = ("chat_states", "notebooks", "recalls")
+BY_CHAT_ON_ERASING = ("misses", "thought_summaries", "image_descriptions")
+
+
+class SceneFile(BaseModel):
+    start: Annotated[int, Field(ge=0)]
+    end: int
+    card: Card
+
+
+class MemoryFile(BaseModel):
+    """Wherever the database has a message's key, the file has its index in `messages`."""
+
+    format: Literal["st-bridge-memory"]
+    version: Literal[1]
+    messages: list[Listed]
+    scenes: list[SceneFile] = []
+    notebook: Notebook = Notebook()
+
+
+@dataclass(frozen=True)
+class Transfer:
+    db: Database
+    archive: Archive
+    summaries: Summaries
+    memory: Memory
+
+    def branch(self, chat: Chat, parent_id: str) -> Chat:
+        """Scenes need no copying: they count wherever their messages stand."""
+        parent = self.archive.chat(chat.user, parent_id)
+        if parent.prologue:
+            chat = self.archive.set_prologue(chat, parent.prologue)
+        ChatStates(self.db).inherit(chat.user, chat.id, parent_id)
+        notebook = self.memory.notebooks.load(chat.user, parent_id).for_branch([*chat.prologue, *chat.lines])
+        notebook.revision += 1
+        self.memory.notebooks.save(chat.user, chat.id, notebook)
+        return chat
+
+    def continue_story(self, old: Layers, chat: Chat) -> None:
+        if chat.prologue:
+            raise BridgeError("has_prologue", "This chat already continues a story; start a new chat first.")
+        self._begin_with(chat, old.past.story, old.notebook.model_copy(update={"entries": old.standing}))
+
+    def export(self, layers: Layers) -> MemoryFile:
+        story = layers.past.story
+        index = {line.key: at for at, line in enumerate(story)}
+        messages = [Listed(**{name: getattr(line, name) for name in Listed.model_fields}) for line in story]
+        scenes = [
+            SceneFile(start=s.start, end=s.end, card=_renumbered(s.card, index.get)) for s in layers.scenes if s.card
+        ]
+        notebook = _with_keys(layers.notebook.model_copy(update={"entries": layers.standing}), index.get)
+        return MemoryFile(format="st-bridge-memory", version=1, messages=messages, scenes=scenes, notebook=notebook)
+
+    def bring_in(self, file: MemoryFile, chat: Chat) -> None:
+        """Messages that the chat holds itself stay where they are, and the rest become its prologue."""
+        ids = [message.id for message in file.messages]
+        is_whole = len(set(ids)) == len(ids) and all(message.text is not None for message in file.messages)
+        if not is_whole or any(not scene.start < scene.end <= len(ids) for scene in file.scenes):
+            raise BridgeError("bad_memory", "This memory file has been changed and no longer adds up; export it again.")
+        with self.db.atomic():
+            lines = self.archive.originals(chat, file.messages)
+            keys = {at: line.key for at, line in enumerate(lines)}
+            for scene in file.scenes:
+                self.summaries.save("scene", lines[scene.start : scene.end], _renumbered(scene.card, keys.get))
+            own = {line.id for line in chat.lines}
+            before = next((at for at, line in enumerate(lines) if line.id in own), len(lines))
+            self._begin_with(chat, lines[:before], _with_keys(file.notebook, keys.get))
+
+    def _begin_with(self, chat: Chat, prologue: Sequence[Line], notebook: Notebook) -> None:
+        mine = self.memory.notebooks.load(chat.user, chat.id)
+        known = {entry.id for entry in notebook.entries}
+        merged = Notebook(
+            revision=mine.revision + 1,
+            entries=[*notebook.entries, *(entry for entry in mine.entries if entry.id not in known)],
+            verdicts=notebook.verdicts | mine.verdicts,
+            cast=notebook.cast | mine.cast,
+        )
+        with self.db.atomic():
+            self.archive.set_prologue(chat, prologue)
+            self._clear(chat, ["chat_states"])
+            self.memory.notebooks.save(chat.user, chat.id, merged)
+
+    def reset(self, chat: Chat) -> None:
+        """Forget all that was derived or written, and any story that this one continues. The originals stay."""
+        with self.db.atomic():
+            self.summaries.forget([line.key for line in chat.lines])
+            self._clear(chat, BY_CHAT)
+            self.archive.set_prologue(chat, [])
+
+    def erase(self, chat: Chat) -> None:
+        """Remove every trace of the chat's text, but for messages that another chat holds. Its costs stay."""
+        self.db.execute("PRAGMA secure_delete = ON")
+        try:
+            with self.db.atomic():
+                self._clear(chat, [*BY_CHAT, *BY_CHAT_ON_ERASING])
+                keys = self.archive.drop(chat)
+                self.summaries.forget(keys)
+                self.memory.recaller.forget(keys)
+                self.db.execute(
+                    "DELETE FROM messages WHERE key IN (SELECT value FROM json_each(?))", [json.dumps(keys)]
+                )
+        finally:
+            self.db.execute("PRAGMA secure_delete = OFF")
+        self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _clear(self, chat: Chat, tables: Sequence[str]) -> None:
+        for table in tables:
+            self.db.execute(f"DELETE FROM {table} WHERE user = ? AND chat = ?", [chat.user, chat.id])
+
+
+def _renumbered(card: Card, number: Callable[[int], int | None]) -> Card:
+    """Whatever points at no message is dropped."""
+    card = card.model_copy(deep=True)
+    for quote in [*card.quotes, *(each.quote for each in [*card.facts, *card.changes])]:
+        quote.message = -1 if (found := number(quote.message)) is None else found
+    card.quotes = [quote for quote in card.quotes if quote.message >= 0]
+    card.facts = [fact for fact in card.facts if fact.quote.message >= 0]
+    card.changes = [change for change in card.changes if change.quote.message >= 0 and change.field in LAYER_OF]
+    card.borrowed = {term: -1 if (found := number(key)) is None else found for term, key in card.borrowed.items()}
+    return card
+
+
+def _with_keys(notebook: Notebook, number: Callable[[int], int | None]) -> Notebook:
+    notebook = notebook.model_copy(deep=True)
+    for entry in notebook.entries:
+        entry.reply_key = None if entry.reply_key is None else number(entry.reply_key)
+    return notebook

@@ -1,0 +1,77 @@
+"""From a query to the passages worth their tokens, in the order that they get a place in the block."""
+
+import math
+
+from st_bridge.recall.cues import Cues, Pull
+from st_bridge.recall.focus import MOST_TERMS, Focus, find_focus
+from st_bridge.recall.query import DATE, MEANING, PINNED, Options
+from st_bridge.recall.ranking import Hit, Likeness, rank
+from st_bridge.recall.shelf import Reach
+from st_bridge.recall.words import is_character, is_everyday
+
+# How far below the best score a passage may be, and how many may come, when a line calls for the past or only brushes it.
+MARGIN_IF_DIRECT = 6.5
+MARGIN_BY_MEANING = 4.0
+MARGIN = 2.5
+MOST_BRUSHED = 3
+MOST_TOUCHES = 3
+TOUCH_MARGIN = 2.0
+CLOSE_ENOUGH = 0.17  # for meaning alone to bring a passage back
+PASSAGES_PER_CLOSENESS = 100  # one more for each hundredth above that
+PIN_BONUS = 10.0
+MOST_FADING = 2.0  # in points of score
+HALF_FADED_AFTER = 300  # messages; each recall of a passage adds as many again
+
+
+def choose(reach: Reach, cues: Cues, likeness: Likeness | None, options: Options) -> list[Hit]:
+    focus, pinned = find_focus(reach, cues), _pinned(reach, cues, options)
+    alike = max(0, math.ceil((likeness.closeness - CLOSE_ENOUGH) * PASSAGES_PER_CLOSENESS)) if likeness else 0
+    if not (focus.telling or focus.direct or alike or pinned):
+        return []
+    touched = {touch.number for touch in focus.touches[:MOST_TOUCHES]}
+    ranked = rank(reach, focus, likeness, {*pinned, *touched})
+    relevant = touched | {hit.number for hit in _relevant(ranked, focus, alike)}
+    best = ranked[0].score if ranked else 0
+    hits = [hit for hit in ranked if hit.number in relevant or hit.number in pinned]
+    for hit in hits:
+        if hit.number in touched:  # so that one subject of a long line can't crowd out another
+            hit.score = max(hit.score, best - TOUCH_MARGIN)
+        if hit.number in pinned:
+            hit.terms = list(dict.fromkeys([*hit.terms, *pinned[hit.number]]))
+            hit.score += PIN_BONUS
+            hit.reasons.append(PINNED)
+        # After the cut, so that age can change a passage's place but never rule it out.
+        hit.score -= _faded(reach, hit.number, options) if options.fading else 0
+    return sorted(hits, key=lambda hit: -hit.score)
+
+
+def _relevant(ranked: list[Hit], focus: Focus, alike: int) -> list[Hit]:
+    if focus.direct:
+        hits = [hit for hit in ranked if focus.telling or DATE in hit.reasons or MEANING in hit.reasons]
+        return [hit for hit in hits if hit.score >= hits[0].score - MARGIN_IF_DIRECT]
+    worded = [hit for hit in ranked if not focus.telling.isdisjoint(hit.terms)]
+    hits = [hit for hit in worded[:MOST_BRUSHED] if hit.score >= worded[0].score - MARGIN]
+    if hits and focus.main.pull > Pull.TELLS:  # an answer often shares no word with its question
+        hits += ranked[:MOST_BRUSHED]
+    return hits + [hit for hit in ranked[:alike] if hit.score >= ranked[0].score - MARGIN_BY_MEANING]
+
+
+def _pinned(reach: Reach, cues: Cues, options: Options) -> dict[int, list[str]]:
+    """The pinned passages that share a word with the line, each with those words. One is enough for a pin."""
+    if not options.pinned:
+        return {}
+    keys = reach.shelf.keys[: reach.messages]
+    numbers = {number for at, key in enumerate(keys) if key in options.pinned for number in reach.passages_of(at)}
+    said = dict.fromkeys(term for sentence in cues.sentences for term in sentence.terms if reach.count(term))
+    found: dict[int, list[str]] = {}
+    for term in sorted((t for t in said if not is_everyday(t) and not is_character(t)), key=reach.count)[:MOST_TERMS]:
+        for number in numbers.intersection(reach.holders(term)):
+            found.setdefault(number, []).append(term)
+    return found
+
+
+def _faded(reach: Reach, number: int, options: Options) -> float:
+    key, age = reach.line(number).key, reach.messages - reach.shelf.positions[number]
+    if key in options.lasting or key in options.pinned:
+        return 0.0
+    return MOST_FADING * age / (age + HALF_FADED_AFTER * (1 + options.recalled.get(key, 0)))

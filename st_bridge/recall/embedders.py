@@ -1,0 +1,111 @@
+"""Models that turn text into vectors: one on this computer, or one behind an OpenAI-compatible endpoint."""
+
+import asyncio
+import importlib
+import importlib.util
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
+
+import aiohttp
+from pydantic import BaseModel, FiniteFloat, ValidationError
+
+from st_bridge.errors import BridgeError
+from st_bridge.providers import Endpoint
+from st_bridge.providers.failures import provider_words
+
+DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=20)
+
+
+class Embedder(Protocol):
+    @property
+    def model(self) -> str:
+        """Vectors are kept under this name, so it must change whenever they would."""
+
+    async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]: ...
+
+
+def require(module: str, extra: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        command = f'"{sys.executable}" -m pip install "st-bridge[{extra}]"'
+        raise BridgeError("no_semantic", f"Semantic recall needs packages that are not installed; run: {command}")
+
+
+class LocalEmbedder:
+    """A sentence-transformers model, by its name on Hugging Face (or at HF_ENDPOINT) or from a folder."""
+
+    def __init__(self, model: str = DEFAULT_MODEL) -> None:
+        require("sentence_transformers", "semantic")
+        self.model = model
+        self._loaded: Any = None
+        # One thread of its own: the model's tokenizer can't be shared, and a cancelled call runs on to its end.
+        self._thread = ThreadPoolExecutor(1, "embedder")
+
+    async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._encode, list(texts))
+
+    def _encode(self, texts: list[str]) -> list[list[float]]:
+        if self._loaded is None:
+            self._loaded = self._load()
+        rows: list[list[float]] = self._loaded.encode(texts, batch_size=8, show_progress_bar=False).tolist()
+        return rows
+
+    def _load(self) -> Any:
+        try:
+            return importlib.import_module("sentence_transformers").SentenceTransformer(self.model)
+        except Exception as error:  # the hub's client, its HTTP library and the file readers share no base class
+            raise BridgeError(
+                "no_model",
+                f"The embedding model {self.model} could not be loaded ({type(error).__name__}); check its name,"
+                " set HF_ENDPOINT to a mirror, or give the folder of a copy.",
+            ) from error
+
+
+class _Row(BaseModel):
+    index: int = 0
+    embedding: list[FiniteFloat]
+
+
+class _Answer(BaseModel):
+    data: list[_Row]
+
+
+class RemoteEmbedder:
+    """`endpoint.url` is the base URL, as for chat: `/embeddings` is added to it."""
+
+    def __init__(self, endpoint: Endpoint, model: str) -> None:
+        require("numpy", "semantic-remote")
+        self.model = model
+        self._endpoint = endpoint
+
+    async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        status, body = await self._post({"model": self.model, "input": list(texts)})
+        if status != 200:
+            said = provider_words(body.decode(errors="replace"), self._endpoint)
+            reason = f"HTTP {status}: {said}" if said else f"HTTP {status}"
+            raise _failed(f"refused the request ({reason}); check its address, the model and the key")
+        try:
+            rows = _Answer.model_validate_json(body).data
+        except ValidationError as error:
+            raise _failed("answered with something other than embeddings; check its address") from error
+        return [row.embedding for row in sorted(rows, key=lambda row: row.index)]
+
+    async def _post(self, body: dict[str, Any]) -> tuple[int, bytes]:
+        key = self._endpoint.key.strip()
+        headers = ({"Authorization": f"Bearer {key}"} if key else {}) | dict(self._endpoint.headers)
+        url = f"{self._endpoint.url.rstrip('/').removesuffix('/embeddings')}/embeddings"
+        try:
+            # A redirect is not followed, so that the key and the story go only to the address that was set.
+            async with (
+                aiohttp.ClientSession(timeout=_TIMEOUT) as session,
+                session.post(url, json=body, headers=headers, allow_redirects=False) as response,
+            ):
+                return response.status, await response.read()
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise _failed("could not be reached; check your network, its address and the key") from error
+
+
+def _failed(what: str) -> BridgeError:
+    return BridgeError("embeddings", f"The embeddings endpoint {what}.", 502)

@@ -1,0 +1,146 @@
+"""Recall's one door: indexing, recalling, searching and forgetting."""
+
+import asyncio
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol
+
+from sqlite_utils import Database
+
+from st_bridge.errors import BridgeError
+from st_bridge.recall.block import fill
+from st_bridge.recall.choice import choose
+from st_bridge.recall.cues import parts_to_embed, read_cues
+from st_bridge.recall.embedders import Embedder
+from st_bridge.recall.index import Index
+from st_bridge.recall.matches import Spelling
+from st_bridge.recall.query import Options, Passage, Query, Recalled, Vector
+from st_bridge.recall.ranking import Hit
+from st_bridge.recall.search import search
+from st_bridge.recall.shelf import Reach
+from st_bridge.recall.vectors import BATCH, Vectors
+from st_bridge.story import Line
+
+
+class Counter(Protocol):
+    def count(self, text: str) -> int: ...
+
+
+class Recaller:
+    """Each call is given the story as it stands, and sees nothing else that was ever indexed."""
+
+    def __init__(self, db: Database, counter: Counter) -> None:
+        self._db = db
+        self._counter = counter
+        self._index = Index(db)
+        self._vectors = Vectors(db)
+        self._jobs: dict[object, set[int]] = {}  # for each running job, what was forgotten since it began
+
+    async def index(self, story: Sequence[Line]) -> None:
+        """Index what is new, in slices of a few milliseconds."""
+        await self._fill(story, math.inf)
+
+    async def load(self, story: Sequence[Line]) -> None:
+        """Bring what is indexed into memory in slices. After a restart, `recall` would else do so in one go."""
+        await self._fill(story, 0)
+
+    def progress(self, story: Sequence[Line]) -> tuple[int, int]:
+        """How many of the story's messages are indexed, and how many it has."""
+        return self._index.indexed([line.key for line in story]), len(story)
+
+    async def embed(self, story: Sequence[Line], embedder: Embedder) -> None:
+        """Give the story's passages their vectors, a batch at a time. What is done stays done if a batch fails."""
+        story = list(story)
+        with self._job() as forgotten:
+            await self.index(story)
+            for batch in self._vectors.batches(story, embedder.model, self._index.stored):
+                if _touches(forgotten, story):
+                    return
+                texts = [text for _, passages in batch for text in passages]
+                rows = await _embedded(texts, embedder)
+                if _touches(forgotten, story):
+                    return
+                self._vectors.store(embedder.model, batch, rows)
+                await asyncio.sleep(0)
+
+    async def vector_for(self, text: str, embedder: Embedder) -> Vector | None:
+        """What to pass as `Query.vector`. None for a line that says nothing."""
+        parts = parts_to_embed(text)
+        return Vector(embedder.model, await _embedded(parts, embedder)) if parts else None
+
+    def embedding_progress(self, story: Sequence[Line], model: str) -> tuple[int, int]:
+        return len(self._vectors.embedded([line.key for line in story], model)), len(story)
+
+    def forget(self, keys: Iterable[int]) -> None:
+        """Erase all that was derived from these originals, and stop any job that would derive it again."""
+        gone = set(keys)
+        for forgotten in self._jobs.values():
+            forgotten |= gone
+        (before,) = self._db.execute("PRAGMA secure_delete").fetchone()
+        self._db.execute("PRAGMA secure_delete = ON")  # or the words would linger in the file's free pages
+        try:
+            with self._db.atomic():
+                self._index.forget(gone)
+                self._vectors.forget(gone)
+        finally:
+            self._db.execute(f"PRAGMA secure_delete = {('OFF', 'ON', 'FAST')[before]}")
+
+    def recall(self, story: Sequence[Line], boundary: int, query: Query, options: Options | None = None) -> Recalled:
+        """The passages of `story[:boundary]` that bear on the query."""
+        options = options or Options()
+        past = story[: max(boundary, 0)]
+        reach = Reach(self._index.shelf(past), len(past))
+        if not reach.size:
+            return Recalled()
+        cues = read_cues(query.line, query.scene, reach.speakers)
+        names = {name for sentence in cues.sentences for name in sentence.speakers}
+        likeness = self._vectors.likeness(reach, query.vector, names) if query.vector else None
+        block, hits = fill(reach, choose(reach, cues, likeness, options), options, self._counter.count)
+        if not hits:
+            return Recalled()
+        spelling = Spelling(query.line)
+        return Recalled(block, [_passage(reach, hit, spelling) for hit in hits])
+
+    def search(self, story: Sequence[Line], text: str, most: int = 10) -> list[Passage]:
+        """The messages of the whole story that hold the words of `text`, best first, each by its best passage."""
+        return search(Reach(self._index.shelf(story), len(story)), text, most)
+
+    async def _fill(self, story: Sequence[Line], allowance: float) -> None:
+        story = list(story)
+        with self._job() as forgotten:
+            for _ in self._index.fill(story, allowance):
+                await asyncio.sleep(0)
+                if _touches(forgotten, story):
+                    return
+
+    @contextmanager
+    def _job(self) -> Iterator[set[int]]:
+        job = object()
+        try:
+            yield self._jobs.setdefault(job, set())
+        finally:
+            del self._jobs[job]
+
+
+async def _embedded(texts: Sequence[str], embedder: Embedder) -> list[Sequence[float]]:
+    rows: list[Sequence[float]] = []
+    for at in range(0, len(texts), BATCH):
+        rows += await embedder.embed(texts[at : at + BATCH])
+    if len(rows) != len(texts) or len({len(row) for row in rows}) > 1 or not all(map(len, rows)):
+        message = f"{embedder.model} did not give one vector for each text; check that it is an embedding model."
+        raise BridgeError("embeddings", message, 502)
+    return rows
+
+
+def _touches(forgotten: set[int], story: Sequence[Line]) -> bool:
+    touched = bool(forgotten) and any(line.key in forgotten for line in story)
+    forgotten.clear()
+    return touched
+
+
+def _passage(reach: Reach, hit: Hit, spelling: Spelling) -> Passage:
+    shelf, line = reach.shelf, reach.line(hit.number)
+    why = (*spelling.words(hit.terms), *hit.reasons)
+    position, text, start = shelf.positions[hit.number], reach.text(hit.number), shelf.starts[hit.number]
+    return Passage(position, line.key, line.name, line.date, text, why, hit.score, start)

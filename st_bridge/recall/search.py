@@ -1,0 +1,62 @@
+"""Search as a person expects it: only passages that hold the words, and the exact phrase first."""
+
+from collections import defaultdict
+from heapq import nlargest
+
+from st_bridge.recall.cues import LINE_CHARACTERS
+from st_bridge.recall.focus import MOST_TERMS, rarity
+from st_bridge.recall.matches import Spelling, snippet
+from st_bridge.recall.query import Passage
+from st_bridge.recall.shelf import Reach
+from st_bridge.recall.words import fold, is_character, terms, worth
+
+_READ_CLOSELY = 200
+_LEAST_SHARE = 0.25  # of the best score
+
+
+def search(reach: Reach, text: str, most: int) -> list[Passage]:
+    """The best passage of each of the best messages."""
+    text = text.strip()[:LINE_CHARACTERS]
+    phrase = fold(text).strip("\"'“”「」 ")
+    rarities = {
+        term: worth(term) * rarity(reach.count(term), reach.size) for term in terms(phrase) if reach.count(term)
+    }
+    weights = {term: rarities[term] for term in nlargest(MOST_TERMS, rarities, key=rarities.__getitem__)}
+    scores: defaultdict[int, float] = defaultdict(float)
+    whole = sum(weights.values())
+    for term, weight in weights.items():
+        for number in reach.holders(term):
+            scores[number] += weight / whole
+    numbers = nlargest(max(most, _READ_CLOSELY), scores, key=scores.__getitem__) or _scan(reach, phrase, most)
+
+    spelling, found = Spelling(text), []
+    for number in numbers:
+        said = fold(reach.text(number))
+        at = said.find(phrase)
+        held = set(terms(said)) & weights.keys()
+        if at >= 0 or len(held) > 1 or not all(map(is_character, held)) or len(terms(phrase)) == 1:
+            found.append((scores[number] + (at >= 0), number, at, held))
+    found.sort(key=lambda entry: (-entry[0], entry[1]))
+
+    passages: dict[int, Passage] = {}
+    for score, number, at, held in found:
+        line, position, said = reach.line(number), reach.shelf.positions[number], reach.text(number)
+        if len(passages) >= most or score < _LEAST_SHARE * found[0][0]:
+            break
+        if position not in passages:
+            why = tuple(spelling.words(held)) or (text,)
+            around = snippet(said, weights, (at, at + len(phrase)) if at >= 0 else None)
+            start = reach.shelf.starts[number]
+            passages[position] = Passage(position, line.key, line.name, line.date, said, why, score, start, around)
+    return list(passages.values())
+
+
+def _scan(reach: Reach, phrase: str, most: int) -> list[int]:
+    """For what the index has no term for: "to be or not to be", an emoji, the start of a word."""
+    found: list[int] = []
+    for position in range(reach.messages if phrase else 0):
+        if phrase in reach.shelf.lines[position].text.lower():
+            found += [number for number in reach.passages_of(position) if phrase in fold(reach.text(number))][:1]
+            if len(found) >= most:
+                break
+    return found

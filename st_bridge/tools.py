@@ -1,0 +1,187 @@
+"""The seven memory tools. Slash commands, HTTP routes and models all call these."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, StringConstraints, ValidationError
+
+from st_bridge.context.layout import Layout
+from st_bridge.errors import BridgeError
+from st_bridge.memory import Entry, Layers, Wording
+from st_bridge.memory.block import ANCHOR_CHARACTERS
+from st_bridge.prose import is_chinese, shorten
+from st_bridge.services import Services
+from st_bridge.story import Line
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2_000)]
+Number = Annotated[int | str, Field(description="A message's number or id, as search gives them.")]
+READ_CHARACTERS = 12_000
+
+
+class Search(BaseModel):
+    """Search every message of this story, also those that are no longer in view."""
+
+    query: Text
+    most: Annotated[int, Field(ge=1, le=50)] = 8
+
+
+class Read(BaseModel):
+    """Read a message in full, with some of its neighbours."""
+
+    message: Number
+    around: Annotated[int, Field(ge=0, le=10)] = 0
+
+
+class Pin(BaseModel):
+    """Pin a message, so that it stays within reach for good."""
+
+    message: Number
+    pinned: bool = True
+
+
+class Remember(BaseModel):
+    """Keep a short note in memory."""
+
+    text: Text
+
+
+class Compact(BaseModel):
+    """Summarise the older part of the chat before the next reply. It costs the prompt cache, so use it rarely."""
+
+
+class Anchor(BaseModel):
+    """Read the short reminder of who the character is or, given a text, reword it. An empty text restores it."""
+
+    text: Annotated[str, StringConstraints(strip_whitespace=True, max_length=ANCHOR_CHARACTERS)] | None = None
+
+
+class Fact(BaseModel):
+    """Read what is known of a subject or, given a value, replace it. The earlier value stays in its history."""
+
+    subject: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+    value: Annotated[str, StringConstraints(strip_whitespace=True, max_length=2_000)] | None = None
+
+
+TOOLS: Mapping[str, type[BaseModel]] = {
+    tool.__name__.lower(): tool for tool in (Search, Read, Pin, Remember, Compact, Anchor, Fact)
+}
+
+
+@dataclass
+class Toolbox:
+    """For one chat. What a model writes is held back in `held` until its reply is known."""
+
+    services: Services
+    user: str
+    chat: str
+    card: str = ""
+    who: str = ""
+    held: list[Entry] | None = None
+    may_write: bool = True
+    layers: Layers = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.layers = self.services.layers(self.user, self.chat, self.card)
+        self._numbers = self.services.archive.chat(self.user, self.chat).numbers
+
+    def use(self, name: str, arguments: object) -> dict[str, Any]:
+        if name not in TOOLS:
+            raise BridgeError("no_tool", f"There is no tool {name!r}; the tools are {', '.join(TOOLS)}.", 404)
+        try:
+            asked = TOOLS[name].model_validate(arguments)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where = ".".join(map(str, problem["loc"])) or "its input"
+            raise BridgeError("bad_request", f"The tool {name} cannot use {where}: {problem['msg']}.") from None
+        run: Callable[[BaseModel], dict[str, Any]] = getattr(self, f"_{name}")
+        return run(asked)
+
+    def describe(self, line: Line) -> dict[str, Any]:
+        """A message's number counts from 0. One of a story that this one continues is negative."""
+        return {"message": self._numbers[line.key], "id": line.id, "name": line.name or line.role, "date": line.date}
+
+    def anchor(self, who: str, written: str | None = None) -> str:
+        chinese = is_chinese("".join(line.text[:200] for line in self.layers.past.story[-10:]))
+        written = self.layers.anchor_text(who) if written is None else written
+        return Wording(chinese=chinese).anchor(self.layers.persona(who), written)
+
+    def _position(self, number: int | str) -> int:
+        story = enumerate(self.layers.past.story)
+        found = (at for at, line in story if str(number) in (line.id, str(self._numbers[line.key])))
+        if (position := next(found, None)) is None:
+            raise BridgeError("no_message", f"There is no message {number} in this story, or it is hidden.", 404)
+        return position
+
+    def _check_may_write(self) -> None:
+        if not self.may_write:
+            raise BridgeError("not_allowed", "This request is no part of the story, so it cannot change its memory.")
+
+    def _write(self, entry: Entry) -> None:
+        self._check_may_write()
+        if self.held is not None:
+            self.held.append(entry)
+        else:
+            self.layers.notebook.write(entry, self.layers.past.story)
+            self.services.memory.notebooks.save(self.user, self.chat, self.layers.notebook)
+
+    def _search(self, asked: Search) -> dict[str, Any]:
+        story = self.layers.past.story
+        found = self.services.memory.recaller.search(story, asked.query, asked.most)
+        return {
+            "found": [
+                {**self.describe(story[each.position]), "why": each.why, "snippet": each.snippet} for each in found
+            ]
+        }
+
+    def _read(self, asked: Read) -> dict[str, Any]:
+        at = self._position(asked.message)
+        lines = self.layers.past.story[max(at - asked.around, 0) : at + asked.around + 1]
+        most = READ_CHARACTERS // len(lines) if self.held is not None else None  # a model pays for what it reads
+        return {
+            "messages": [{**self.describe(line), "text": shorten(line.text, most or len(line.text))} for line in lines]
+        }
+
+    def _pin(self, asked: Pin) -> dict[str, Any]:
+        line, notebook = self.layers.past.story[self._position(asked.message)], self.layers.notebook
+        pins = {entry.id for entry in self.layers.standing if (entry.kind, entry.subject) == ("pin", line.id)}
+        if asked.pinned and not pins:
+            self._write(Entry(kind="pin", subject=line.id))
+        elif pins and not asked.pinned:
+            if self.held is not None:
+                raise BridgeError("not_allowed", "Only the player can take a pin away.")
+            notebook.erase(pins)
+            self.services.memory.notebooks.save(self.user, self.chat, notebook)
+        return {**self.describe(line), "pinned": asked.pinned}
+
+    def _remember(self, asked: Remember) -> dict[str, Any]:
+        self._write(Entry(kind="note", text=asked.text))
+        return {"remembered": asked.text}
+
+    def _compact(self, _: Compact) -> dict[str, Any]:
+        self._check_may_write()
+        states = self.services.states
+        states.save(
+            self.user, self.chat, states.load(self.user, self.chat, Layout).model_copy(update={"turn_now": True})
+        )
+        return {"compacts": "before the next reply"}
+
+    def _anchor(self, asked: Anchor) -> dict[str, Any]:
+        if asked.text is not None:
+            if self.held is not None and self.layers.past.settings.soul_mode != "free":
+                raise BridgeError("not_allowed", "Only the player can reword the anchor.")
+            self._write(Entry(kind="anchor", who=self.who, text=asked.text))
+        return {"anchor": self.anchor(self.who, asked.text)}
+
+    def _fact(self, asked: Fact) -> dict[str, Any]:
+        if asked.value is not None:
+            self._write(Entry(kind="fact", subject=asked.subject, text=asked.value))
+            return {"facts": [{"subject": asked.subject, "value": asked.value}]}
+        known = [fact for fact in self.layers.facts if asked.subject.casefold() in fact.subject.casefold()]
+        return {
+            "facts": [
+                {"subject": fact.subject, "value": fact.now.text, "before": [each.text for each in fact.values[:-1]]}
+                for fact in known
+                if fact.now.text
+            ]
+        }

@@ -1,0 +1,184 @@
+"""The memory studio's routes, and the seven tools over HTTP."""
+
+from typing import Annotated, Any, Literal
+
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict, Field
+
+from st_bridge.context.layout import Layout
+from st_bridge.errors import BridgeError
+from st_bridge.memory import Entry
+from st_bridge.memory.persona import LAYER_OF
+from st_bridge.memory.transfer import MemoryFile
+from st_bridge.tools import Toolbox
+from st_bridge.web import gateway
+from st_bridge.web.requests import SERVICES, Key, Place, read_body, tavern_user
+from st_bridge.web.studio_view import StudioView
+
+routes = web.RouteTableDef()
+Text = Annotated[str, Field(max_length=4_000)]
+
+
+class ToolUse(Place):
+    """The tool's own arguments stand beside these."""
+
+    model_config = ConfigDict(extra="allow")
+
+    who: Key = ""
+
+
+class PersonaEdit(BaseModel):
+    edit: Literal["persona"]
+    who: Key = ""
+    field: Key
+    text: Text
+
+
+class Verdict(BaseModel):
+    edit: Literal["verdict"]
+    id: Key
+    approved: bool | None  # None takes the verdict back
+
+
+class SceneEdit(BaseModel):
+    edit: Literal["scene"]
+    first: Key  # the id of its first message
+    text: Annotated[str, Field(min_length=1, max_length=4_000)]
+
+
+class Removal(BaseModel):
+    edit: Literal["remove"]
+    id: Key
+
+
+class Edit(Place):
+    change: Annotated[PersonaEdit | Verdict | SceneEdit | Removal, Field(discriminator="edit")]
+
+
+class Sequel(Place):
+    of: Key
+
+
+class Import(Place):
+    file: MemoryFile
+
+
+class Reply(Place):
+    turn: Key
+
+
+def _toolbox(request: web.Request, place: Place, who: str = "") -> Toolbox:
+    if not place.chat:
+        raise BridgeError("no_chat", "Open a chat first, or name one.")
+    user = gateway.USER if request.path.startswith("/v1/") else tavern_user(request)
+    return Toolbox(request.app[SERVICES], user, place.chat, place.card, who)
+
+
+@routes.post("/st/tools/{name}")
+@routes.post("/v1/memory/{name}")
+async def tool(request: web.Request) -> web.Response:
+    body = await read_body(request, ToolUse)
+    if request.path.startswith("/v1/"):
+        body.chat = body.chat or request.headers.get("X-Bridge-Chat", "")
+    toolbox = _toolbox(request, body, body.who)
+    if request.match_info["name"] == "search":
+        await toolbox.services.memory.recaller.index(toolbox.layers.past.story)
+    return web.json_response(toolbox.use(request.match_info["name"], body.model_extra))
+
+
+@routes.post("/st/chats")
+async def chats(request: web.Request) -> web.Response:
+    return web.json_response({"chats": request.app[SERVICES].archive.listing(tavern_user(request))})
+
+
+@routes.post("/st/memory")
+async def memory(request: web.Request) -> web.Response:
+    return web.json_response(StudioView(_toolbox(request, await read_body(request, Place))).whole())
+
+
+@routes.post("/st/pins")
+async def pins(request: web.Request) -> web.Response:
+    standing = _toolbox(request, await read_body(request, Place)).layers.standing
+    return web.json_response({"pins": [entry.subject for entry in standing if entry.kind == "pin"]})
+
+
+@routes.post("/st/recalled")
+async def recalled(request: web.Request) -> web.Response:
+    body = await read_body(request, Reply)
+    toolbox = _toolbox(request, body)
+    passages = [
+        {**toolbox.describe(line), "text": line.text[found.start : found.start + found.length], "why": found.why}
+        for line, found in toolbox.services.memory.recalled_for(toolbox.user, body.turn, toolbox.layers.past.story)
+    ]
+    return web.json_response({"passages": passages})
+
+
+@routes.post("/st/memory/edit")
+async def edit(request: web.Request) -> web.Response:
+    body = await read_body(request, Edit)
+    toolbox, change = _toolbox(request, body), body.change
+    notebook = toolbox.layers.notebook
+    if isinstance(change, PersonaEdit):
+        if change.field not in LAYER_OF:
+            raise BridgeError("bad_request", f"A persona has no field {change.field!r}.")
+        entry = Entry(kind="persona", who=change.who, subject=change.field, text=change.text.strip())
+        notebook.write(entry, toolbox.layers.past.story)
+    elif isinstance(change, Verdict):
+        notebook.judge(change.id, change.approved)
+    elif isinstance(change, Removal):
+        notebook.erase({change.id})
+    else:
+        _edit_scene(toolbox, change)
+    toolbox.services.memory.notebooks.save(toolbox.user, toolbox.chat, notebook)
+    return web.json_response({})
+
+
+def _edit_scene(toolbox: Toolbox, change: SceneEdit) -> None:
+    services, story = toolbox.services, toolbox.layers.past.story
+    span = next((each for each in toolbox.layers.scenes if story[each.start].id == change.first), None)
+    if span is None or span.card is None:
+        raise BridgeError("no_scene", "That scene has changed since the studio was opened; open it again.", 404)
+    services.summaries.reword(story, span, change.text.strip())
+    layout = services.states.load(toolbox.user, toolbox.chat, Layout)
+    chapters = [
+        each.model_copy(update={"text": None}) if each.boundary > span.start else each for each in layout.chapters
+    ]
+    services.states.save(toolbox.user, toolbox.chat, layout.model_copy(update={"chapters": tuple(chapters)}))
+
+
+@routes.post("/st/memory/continue")
+async def continue_story(request: web.Request) -> web.Response:
+    body = await read_body(request, Sequel)
+    services, user = request.app[SERVICES], _toolbox(request, body).user
+    old = services.layers(user, body.of, body.card)
+    if body.of == body.chat or not old.past.story:
+        raise BridgeError("no_story", "There is no story to continue: ST Bridge knows no message of that chat.")
+    services.transfer.continue_story(old, services.archive.chat(user, body.chat))
+    return web.json_response({"messages": len(old.past.story)})
+
+
+@routes.post("/st/memory/export")
+async def export(request: web.Request) -> web.Response:
+    toolbox = _toolbox(request, await read_body(request, Place))
+    return web.json_response(text=toolbox.services.transfer.export(toolbox.layers).model_dump_json())
+
+
+@routes.post("/st/memory/import")
+async def bring_in(request: web.Request) -> web.Response:
+    try:
+        body = await read_body(request, Import)
+    except BridgeError as error:
+        raise BridgeError("bad_memory", f"That is not a memory file that ST Bridge exported. {error.message}") from None
+    services, user = request.app[SERVICES], _toolbox(request, body).user
+    services.transfer.bring_in(body.file, services.archive.chat(user, body.chat))
+    return web.json_response({"messages": len(body.file.messages)})
+
+
+@routes.post("/st/memory/{how:reset|erase}")
+async def forget(request: web.Request) -> web.Response:
+    place = await read_body(request, Place)
+    services, user = request.app[SERVICES], tavern_user(request)
+    services.drop_working_memory(user, place.chat)
+    action: Any = getattr(services.transfer, request.match_info["how"])
+    action(services.archive.chat(user, place.chat))
+    return web.json_response({})

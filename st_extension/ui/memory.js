@@ -1,0 +1,93 @@
+// The memory inside SillyTavern: the studio, "continue this story", and the tools as slash commands.
+
+import { ask, messageOf } from './api.js';
+import { el } from './dom.js';
+import { addCommand, chatMessages, context, jumpTo, on, showDialog, speakingCard, startNewChat, toast } from './host.js';
+import { refreshPins } from './pins.js';
+import { openPlace } from './settings.js';
+import { indexOfMessage, syncNow } from './story.js';
+import { Studio } from './studio/studio.js';
+import { t } from './words.js';
+
+export function offerMemory() {
+    document.querySelector('#extensionsMenu')?.append(el('div', { class: 'extension_container' },
+        el('div', { 'class': 'list-group-item flex-container flexGap5 interactable', 'data-bridge': 'memory-item', 'role': 'button', 'tabindex': 0, 'click': () => openStudio() },
+            el('div', { class: 'fa-solid fa-book-bookmark extensionsMenuExtensionButton' }), el('span', {}, t('studio.title')))));
+    on(['CHAT_CHANGED'], () => void refreshPins());
+    for (const [name, run] of Object.entries(COMMANDS)) {
+        addCommand({ name: `bridge-${name}`, help: t(`command.${name}`), takesText: true, run: value => run(value).catch(failed) });
+    }
+}
+
+/** @param {unknown} error */
+function failed(error) {
+    toast('error', messageOf(error));
+    return '';
+}
+
+export async function openStudio() {
+    await syncNow().catch(() => {}); // the studio says what is wrong
+    const studio = new Studio({
+        ask,
+        chat: openPlace().chat,
+        indexOf: indexOfMessage,
+        jump: index => dialog.close().then(() => jumpTo(index)),
+        continueStory: () => dialog.close().then(continueStory).catch(failed),
+    });
+    const dialog = showDialog(studio.element);
+    dialog.closed.then(refreshPins);
+}
+
+async function continueStory() {
+    await syncNow();
+    const { chat: of } = openPlace();
+    await startNewChat();
+    await syncNow();
+    const { messages } = await ask('memory/continue', { ...openPlace(), of });
+    toast('success', t('studio.continue.done', { count: messages }));
+    return '';
+}
+
+/** @param {string} name @param {object} values */
+async function useTool(name, values) {
+    await syncNow();
+    return ask(`tools/${name}`, { ...openPlace(), who: context().groupId ? speakingCard() || openPlace().card : '', ...values });
+}
+
+/** A message by the number that SillyTavern shows; with none, the newest. @param {string} value */
+async function messageId(value) {
+    await syncNow();
+    const id = chatMessages()[value ? Number(value.replace('#', '')) : chatMessages().length - 1]?.st_bridge_id;
+    if (!id) throw new Error(t('command.noMessage', { number: value }));
+    return id;
+}
+
+/** Shows a command's result, and passes it on down the pipe. @param {string} text */
+function shown(text) {
+    toast('info', text || t('command.nothing'))?.classList.add('stb-lines');
+    return text;
+}
+
+/** @param {any} cited */
+const numbered = cited => `${cited.message < 0 ? t('studio.earlier') : `#${indexOfMessage(cited.id)}`} ${cited.name}: ${cited.snippet ?? cited.text}`;
+
+/** @type {Record<string, (value: string) => Promise<string>>} */
+const COMMANDS = {
+    search: async query => shown((await useTool('search', { query })).found.map(numbered).join('\n')),
+    read: async value => shown((await useTool('read', { message: await messageId(value) })).messages[0].text),
+    async pin(value) {
+        const pin = await useTool('pin', { message: await messageId(value) });
+        await refreshPins();
+        return shown(t('command.pinned', { number: indexOfMessage(pin.id) }));
+    },
+    remember: async text => shown(t('command.remembered', { text: (await useTool('remember', { text })).remembered })),
+    compact: () => useTool('compact', {}).then(() => shown(t('studio.compact.done'))),
+    anchor: async text => shown((await useTool('anchor', text ? { text } : {})).anchor),
+    async fact(text) {
+        const [, subject, value] = /^([^=＝]*)(?:[=＝](.*))?$/s.exec(text) ?? [];
+        const { facts } = await useTool('fact', { subject, value });
+        return shown(facts.map((/** @type {any} */ fact) => `${fact.subject}: ${fact.value}`).join('\n'));
+    },
+    studio: () => openStudio().then(() => ''),
+    continue: continueStory,
+};

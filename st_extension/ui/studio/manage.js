@@ -1,0 +1,50 @@
+// The studio's tab for a memory as a whole: carrying it on, saving it, and forgetting it.
+
+import { button, el, fill } from '../dom.js';
+import { t } from '../words.js';
+import { hint, link } from './parts.js';
+
+/** @typedef {import('./parts.js').Desk} Desk */
+
+/** @param {Desk} desk */
+export function manageTab(desk) {
+    const picker = el('input', { type: 'file', accept: '.json,application/json', hidden: true });
+    picker.addEventListener('change', () => picker.files?.[0] && bringIn(desk, picker.files[0]));
+    const hidden = el('select', { class: 'text_pole', name: 'remember_hidden' },
+        ...['no', 'yes'].map(value => el('option', { value, selected: value === desk.memory.remember_hidden }, t(`studio.hidden.${value}`))));
+    hidden.addEventListener('change', () => desk.change('settings', { scope: 'chat', changes: { remember_hidden: hidden.value } }));
+    return [
+        el('label', { class: 'stb-field' }, el('span', {}, t('studio.hidden')), hidden),
+        desk.continueStory && row('continue', button(t('studio.continue'), desk.continueStory)),
+        row('compact', button(t('studio.compact'), () => desk.change('tools/compact').then(done => done && desk.say(t('studio.compact.done'))))),
+        row('export', button(t('studio.export'), () => save(desk).catch(error => desk.say(error.message)))),
+        row('import', button(t('studio.import'), () => picker.click()), picker),
+        ...['reset', 'erase'].map(how => row(how, confirming(how, () => desk.change(`memory/${how}`).then(done => done && desk.say(t(`studio.${how}.done`)))))),
+    ];
+}
+
+/** @param {string} name @param {...Node} controls */
+const row = (name, ...controls) => el('div', { 'class': 'stb-card', 'data-manage': name }, ...controls, hint(t(`studio.${name}.help`)));
+
+/** What cannot be undone takes a second click. @param {string} name @param {() => unknown} act */
+function confirming(name, act) {
+    const holder = el('div', { class: 'stb-actions' });
+    const ask = () => fill(holder, el('span', { class: 'stb-problem' }, t('studio.sure')), button(t(`studio.${name}.yes`), act), link(t('common.cancel'), offer));
+    const offer = () => fill(holder, button(t(`studio.${name}`), ask));
+    offer();
+    return holder;
+}
+
+/** @param {Desk} desk */
+async function save(desk) {
+    const url = URL.createObjectURL(new Blob([JSON.stringify(await desk.ask('memory/export'))], { type: 'application/json' }));
+    el('a', { href: url, download: `memory-${new Date().toISOString().slice(0, 10)}.json` }).click();
+    setTimeout(() => URL.revokeObjectURL(url), 60_000);
+}
+
+/** @param {Desk} desk @param {File} chosen */
+async function bringIn(desk, chosen) {
+    const file = await new Response(chosen).json().catch(() => undefined);
+    const done = file ? await desk.change('memory/import', { file }) : desk.say(t('studio.import.notJson', { name: chosen.name }));
+    if (done) desk.say(t('studio.import.done', { count: done.messages }));
+}
