@@ -14,22 +14,26 @@ from st_bridge.story import Line
 SENTENCES = 4
 LONGEST_BYTES = 220
 READ_CHARACTERS = 6_000  # of one message
+# An old chat needs hundreds of extracts before its first reply, so each weighs only a sample of its scene.
+CARD_BYTES, HEADLINE_BYTES = 12_000, 1_200
 _TERM = regex.compile(r"\p{Lu}\p{Ll}{2,}|\p{Ll}{5,}|\d+")
 _HAN_PAIR = regex.compile(r"\p{Han}{2}")
 
 
-def extract_card(lines: Sequence[Line]) -> Card:
+def extract_card(lines: Sequence[Line], most_bytes: int = CARD_BYTES) -> Card:
     """The most telling sentence from each quarter of the scene."""
-    said = [(line, each, _terms(each)) for line in lines for each in sentences(story_text(line.text[:READ_CHARACTERS]))]
+    said = [(line, each, _terms(each)) for line in lines for each in _sample(line, most_bytes // len(lines))]
     if not said:
         return Card()
     spread = Counter(term for _, _, terms in said for term in terms)
+    worth = {term: math.log1p(count) * math.log(1 + len(said) / count) for term, count in spread.items()}
 
     def weight(item: tuple[Line, str, set[str]]) -> float:
         # What a scene is about recurs in it, though not in every sentence; and the player's own acts drive it.
         line, _, terms = item
-        topical = sum(math.log1p(spread[term]) * math.log(1 + len(said) / spread[term]) for term in terms)
-        return topical / math.sqrt(len(terms) + 6) * (1.2 if line.role == "user" else 1)
+        return (
+            math.fsum(map(worth.__getitem__, terms)) / math.sqrt(len(terms) + 6) * (1.2 if line.role == "user" else 1)
+        )
 
     size = math.ceil(len(said) / SENTENCES)
     best = [max(said[at : at + size], key=weight) for at in range(0, len(said), size)]
@@ -38,9 +42,9 @@ def extract_card(lines: Sequence[Line]) -> Card:
 
 
 def extract_headline(lines: Sequence[Line]) -> str:
-    """From one exchange only, since an old chat needs hundreds of these before its first reply."""
+    """From the exchange in the middle of the scene."""
     middle = len(lines) // 2
-    return extract_card(lines[max(middle - 1, 0) : middle + 1]).headline
+    return extract_card(lines[max(middle - 1, 0) : middle + 1], HEADLINE_BYTES).headline
 
 
 def plot_words_in(lines: Sequence[Line], words: Sequence[str]) -> list[str]:
@@ -62,6 +66,14 @@ def key_quote(lines: Sequence[Line], word: str) -> Quote | None:
 
 def signed(name: str, text: str) -> str:
     return f"{name}: {text}" if name else text
+
+
+def _sample(line: Line, most_bytes: int) -> list[str]:
+    """The whole sentences that a message starts with, and at least one."""
+    text = story_text(line.text[:READ_CHARACTERS])
+    start = text.encode(errors="replace")[:most_bytes].decode(errors="ignore")
+    found = sentences(start)
+    return found if len(start) == len(text) else found[:-1] or found
 
 
 def _fitted(sentence: str, most_bytes: int = LONGEST_BYTES) -> str:

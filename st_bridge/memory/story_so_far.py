@@ -13,7 +13,8 @@ from st_bridge.story import Line
 # Once the share is full, the overview and key moments get this much of it. Cards are then merged down to
 # CARDS_AFTER_MERGING, so that the next few chapters only append and the zone's start stays cached.
 OLDER_PART, CARDS_AFTER_MERGING = 0.45, 0.35
-HEADLINE_TOKENS = 40
+HEADLINE_TOKENS, USUAL_CARD_TOKENS = 40, 80
+MANY_SCENES = 50
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,16 @@ class Teller:
         tokens -= self._frame()
         cards: list[str] = []
         sizes = [0]
-        for span in reversed(spans):
-            if span.end <= merged or sizes[-1] > tokens:
+        unmerged = [span for span in spans if span.end > merged]
+        # Where there are far too many, only those that will be kept are worth making.
+        must_merge = len(unmerged) > max(tokens // USUAL_CARD_TOKENS, MANY_SCENES)
+        for span in reversed(unmerged):
+            if sizes[-1] > (tokens * CARDS_AFTER_MERGING if must_merge else tokens):
                 break
             cards.append(self._card(span))
             sizes.append(sizes[-1] + self._size(cards[-1]))
         kept = len(cards)
-        if sizes[-1] > (tokens if kept == len(spans) else tokens * (1 - OLDER_PART)):
+        if must_merge or sizes[-1] > (tokens if kept == len(spans) else tokens * (1 - OLDER_PART)):
             kept = max(count for count, size in enumerate(sizes) if size <= max(tokens, 0) * CARDS_AFTER_MERGING)
             kept = kept or int(len(sizes) > 1 and len(spans) > 1 and sizes[1] <= tokens * (1 - OLDER_PART))
         return len(spans) - kept, cards[:kept][::-1]
