@@ -21,6 +21,7 @@ from st_bridge.web import SERVICES, create_app
 
 MARK = re.compile(r"Mark\d+x")
 _SUMMARY = re.compile(r"\[The story so far.*?\[End of the summary[^\]]*\]", re.DOTALL)
+_RANGE = re.compile(r"^(?:Overview|Scene) \(messages (\d+)-(\d+)\):", re.MULTILINE)
 _WORDS = "the ferry left with rope and salt while rain fell over a quiet harbour town near dawn".split()  # noqa: SIM905
 _numbers = count(1)
 
@@ -74,7 +75,7 @@ class Sent:
 
     @property
     def ranges(self):
-        return [(int(first), int(last)) for first, last in re.findall(r"\(messages (\d+)-(\d+)\):", self.summary)]
+        return [(int(first), int(last)) for first, last in _RANGE.findall(self.summary)]
 
     @property
     def boundary(self):

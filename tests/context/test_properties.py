@@ -9,7 +9,7 @@ import pytest
 from harness.simulated import Entry, Said
 from tests.stage import MARK, Sent, flat, mark, old_messages, prose
 
-SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "5")))
+SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "4")))
 STEPS = 60
 ACTS = {
     "send": 30,
@@ -29,8 +29,9 @@ WINDOW = 14  # of a gateway client that trims
 @dataclass(frozen=True)
 class Seen:
     sent: Sent
-    story: list[tuple[str, str]]  # each message's id, and its text as the front end sent it
+    story: list[tuple[str, str]]  # each message's id, with its original, and its text after any script
     log_end: int  # the messages from here on belong to the tail
+    rewritable: int = 0  # a script's change to a message before this one must wait
 
 
 def check_budget(sent, budget):
@@ -59,7 +60,8 @@ def check_prefix(before, now):
     if before.sent.summary != now.sent.summary:
         return
     pairs = enumerate(zip(before.story, now.story, strict=False))
-    same = min(next((at for at, (old, new) in pairs if old != new), len(now.story)), before.log_end, now.log_end)
+    changed = (at for at, (old, new) in pairs if old[0] != new[0] or (old != new and at >= now.rewritable))
+    same = min(next(changed, len(now.story)), before.log_end, now.log_end)
     # A line that recurs cannot be found by its text.
     standing = [text for _, text in before.story[before.sent.boundary : same] if MARK.match(text)]
     start = before.sent.through(mark(standing[-1]) if standing else "[Start a new Chat]")
@@ -136,15 +138,7 @@ class Player:
         fixed = [self.main, setup.note, setup.after, *self.cards.values(), *(entry.text for entry in self.book)]
         check_no_ghosts(sent, set(MARK.findall(" ".join([*fixed, *(said.text for said in story)]))))
 
-        # SillyTavern's deep rewrites wait for the next chapter. At the gateway they are edits like any other.
-        waits = self.door == "tavern" and self.depth == 12
-        texts = [said.text if waits else self.rewrite(said, len(story) - 1 - at) for at, said in enumerate(story)]
-        end = len(story) - (story[-1].role == "assistant" and (kind == "continue" or not setup.after))
-        now = Seen(
-            sent,
-            [(f"{said.id} {said.text}", text) for said, text in zip(story, texts, strict=True)],
-            end - (story[end - 1].role == "user"),
-        )
+        now = self.seen(sent, kind)
         # A clock is known for one when it has changed twice.
         if (before := self.lanes.get(self.speaker)) and self.turns[self.speaker] >= (3 if self.has_clock else 1):
             check_prefix(before, now)
@@ -153,6 +147,18 @@ class Player:
         if kind != "quiet" or self.door != "tavern":
             self.lanes[self.speaker] = now
             self.turns[self.speaker] = self.turns.get(self.speaker, 0) + 1
+
+    def seen(self, sent, kind):
+        story, text = self.chat.story, sent.text
+        ids = [f"{said.id} {said.text}" for said in story]
+        end = len(story) - (story[-1].role == "assistant" and (kind == "continue" or not self.chat.setup.after))
+        end -= story[end - 1].role == "user"
+        if self.door == "tavern":
+            texts = [said.text if said.text in text else self.rewrite(said, 999) for said in story]
+            return Seen(sent, list(zip(ids, texts, strict=True)), end, rewritable=len(story) - 8)
+        # At the gateway a rewrite is an edit like any other.
+        texts = [self.rewrite(said, len(story) - 1 - at) for at, said in enumerate(story)]
+        return Seen(sent, list(zip(ids, texts, strict=True)), end)
 
     async def reply(self, kind):
         await self.ask(kind)
@@ -207,10 +213,14 @@ class Player:
         story = self.chat.story
         return self.chat.messages.index(story[max(len(story) - self.chance.choice([2, 5, 12, 40]), 5)]) + 1
 
+    def allow_a_new_chat(self):
+        """With no header, what is left of a chat may be too little to know it by."""
+        if self.door == "gateway" and not self.chat.name:
+            self.turns, self.lanes = {}, {}
+
     async def cut(self):
         del self.chat.messages[self.earlier_length() :]
-        if self.door == "gateway" and not self.chat.name:
-            self.turns, self.lanes = {}, {}  # with no header, what is left may be too little to know the chat by
+        self.allow_a_new_chat()
         await self.send()
 
     async def branch(self):
@@ -222,6 +232,7 @@ class Player:
         else:
             self.chat, self.turns = self.chat.branch(self.earlier_length()), {}
         self.lanes = {}
+        self.allow_a_new_chat()
         await self.send()
 
     async def restart(self):

@@ -1,5 +1,7 @@
 """How a gateway request, whose messages have no ids, finds its chat and its place in it."""
 
+from itertools import pairwise
+
 import pytest
 
 from harness.simulated import Said
@@ -155,7 +157,7 @@ async def test_trimmed_messages_keep_their_names_and_lose_their_thoughts(stage):
     while not (turns and turns[-1].boundary):
         chat.messages.append(Said("user", line := prose(), sent_as=[{"role": "user", "name": "Sam", "content": line}]))
         turns.append(await chat.say("", f"<think>A private plan.</think>{prose()}"))
-    assert all(later.text.startswith(sent.text) for sent, later in zip(turns[:-2], turns[1:-1], strict=True))
+    assert all(later.text.startswith(sent.text) for sent, later in pairwise(turns[:-1]))
     assert not any("private" in sent.text for sent in turns)
 
 
