@@ -1,7 +1,11 @@
 """Which model makes the bridge's own calls, such as summaries."""
 
+from dataclasses import replace
+
 from st_bridge.providers import Call, Endpoint
 from st_bridge.settings import Settings
+
+OWN_FIELDS = frozenset({"model", "max_tokens", "max_completion_tokens", "stop"})
 
 
 def cheap_call(chat: Call | None, deepseek: Endpoint | None, settings: Settings) -> Call | None:
@@ -16,3 +20,12 @@ def cheap_call(chat: Call | None, deepseek: Endpoint | None, settings: Settings)
     if model and chat and endpoint is chat.endpoint and endpoint.profile.canonical(model) == chat.served_model:
         model = chat.model  # a reseller knows it by the name that the player uses
     return Call(endpoint, model) if model else None
+
+
+def capped(call: Call, tokens: int) -> Call:
+    """A Custom source's boxes are written for the story. They may not pick a side call's model or lift its cap."""
+    added = {name: value for name, value in call.endpoint.added_fields.items() if name not in OWN_FIELDS}
+    # A host that wants the cap's newer name refuses the older one.
+    newer = {"max_completion_tokens": tokens} if "max_completion_tokens" in call.endpoint.added_fields else {}
+    endpoint = replace(call.endpoint, added_fields=added, dropped_fields=call.endpoint.dropped_fields - OWN_FIELDS)
+    return replace(call, endpoint=endpoint, reply_limit=tokens, options={**call.options, **newer})

@@ -16,6 +16,7 @@ from st_bridge.errors import BridgeError
 from st_bridge.ledger.meter import Account, Meter
 from st_bridge.prose import fingerprint
 from st_bridge.providers import Call, Message
+from st_bridge.side_calls import capped
 
 LONGEST_SIDE = 1024  # at most 652 of DeepSeek's tokens
 MOST_PIXELS = 64_000_000
@@ -94,7 +95,7 @@ class Images:
         if describer is None:
             return PLACEHOLDER
         content = [{"type": "image_url", "image_url": {"url": shrunk}}, {"type": "text", "text": ASK}]
-        call = replace(describer, messages=[{"role": "user", "content": content}], reply_limit=200)
+        call = capped(replace(describer, messages=[{"role": "user", "content": content}]), 200)
         try:
             async with asyncio.timeout(DESCRIBE_SECONDS):
                 said = (await self._meter.ask(call, account, "image", IMAGE_TOKENS)).content.strip()

@@ -127,7 +127,7 @@ class Memory:
         count = past.counter.count
         free = room.free - (count(held.block) + 1 if held.block else 0)
         fresh = wording.fresh([each for each in layers.standing if each.by_model and each.position >= room.boundary])
-        tail = []
+        tail: list[tuple[str, str]] = []
         for title, text in (("the persona anchor", held.anchor), ("new notes", past.counter.clip(fresh, FRESH_TOKENS))):
             if text and count(text) < free:
                 tail.insert(0, (title, text))

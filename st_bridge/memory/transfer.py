@@ -130,7 +130,7 @@ class Transfer:
 def _renumbered(card: Card, number: Callable[[int], int | None]) -> Card:
     """Whatever points at no message is dropped."""
     card = card.model_copy(deep=True)
-    for quote in [*card.quotes, *(each.quote for each in [*card.facts, *card.changes])]:
+    for quote in [*card.quotes, *(fact.quote for fact in card.facts), *(each.quote for each in card.changes)]:
         quote.message = -1 if (found := number(quote.message)) is None else found
     card.quotes = [quote for quote in card.quotes if quote.message >= 0]
     card.facts = [fact for fact in card.facts if fact.quote.message >= 0]

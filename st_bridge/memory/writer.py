@@ -19,6 +19,7 @@ from st_bridge.memory.reading import read_card
 from st_bridge.memory.summaries import Card, Span, Summaries
 from st_bridge.prose import rough_tokens
 from st_bridge.providers import Call, Counter, text_of
+from st_bridge.side_calls import capped
 
 FREE_CATCH_UP = {"USD": Decimal("0.05"), "CNY": Decimal("0.35")}  # anything dearer is asked for first
 FREE_UNPRICED_TOKENS = 250_000
@@ -201,4 +202,4 @@ class SceneWriter:
     async def _ask(self, call: Call, job: Job, purpose: str, tokens: int) -> str:
         prompt = sum(self._counter.count(text_of(message.get("content"))) for message in call.messages)
         async with asyncio.timeout(CALL_SECONDS):
-            return (await self._meter.ask(replace(call, reply_limit=tokens), job.account, purpose, prompt)).content
+            return (await self._meter.ask(capped(call, tokens), job.account, purpose, prompt)).content

@@ -16,13 +16,13 @@ from st_bridge.ledger.meter import Account, Meter
 from st_bridge.prose import fingerprint
 from st_bridge.providers import Call, Counter, fault_in
 from st_bridge.settings import Settings, SettingsStore
+from st_bridge.side_calls import capped
 from st_bridge.thoughts.display import Thought, clip_summary, finished_part, show_locally, summary_request
 
 PURPOSE = "thought"
 WORDING = "1"  # part of the cache's key: change it with the request's wording
 MOST_RECENT = 200
 SWITCHED_OFF = "Summary calls are switched off."
-OWN_FIELDS = frozenset({"model", "max_tokens", "max_completion_tokens", "stop"})
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class Summariser:
             raise BridgeError("switched_off", SWITCHED_OFF)
         self._check_caps(ask)  # nothing is awaited between this and the call's ledger row
         request = summary_request(_mended(ask.reasoning), ask.chat_line, ask.settings)
-        call = _capped(replace(ask.cheap, messages=[{"role": "user", "content": request}]), ask.settings.thought_tokens)
+        call = capped(replace(ask.cheap, messages=[{"role": "user", "content": request}]), ask.settings.thought_tokens)
         async with asyncio.timeout(ask.settings.thought_seconds):
             reply = await self._meter.ask(call, ask.account, PURPOSE, self._counter.count(request))
         summary = finished_part(_mended(reply.content), cut_off=reply.finish_reason == "length")
@@ -155,15 +155,6 @@ class Summariser:
 
 def _may_call(settings: Settings) -> bool:
     return settings.side_calls and settings.thought_calls
-
-
-def _capped(call: Call, tokens: int) -> Call:
-    """A Custom source's boxes are written for the story. They may not pick a summary's model or lift its cap."""
-    added = {name: value for name, value in call.endpoint.added_fields.items() if name not in OWN_FIELDS}
-    # A host that wants the cap's newer name refuses the older one.
-    newer = {"max_completion_tokens": tokens} if "max_completion_tokens" in call.endpoint.added_fields else {}
-    endpoint = replace(call.endpoint, added_fields=added, dropped_fields=call.endpoint.dropped_fields - OWN_FIELDS)
-    return replace(call, endpoint=endpoint, reply_limit=tokens, options=newer)
 
 
 def _mended(text: str) -> str:
