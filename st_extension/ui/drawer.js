@@ -5,6 +5,7 @@ import { control } from './fields.js';
 import { compressionCosts, summaryProgress } from './history.js';
 import { cardName, cardsInChat, on } from './host.js';
 import { openInspector } from './inspector.js';
+import { openStudio } from './memory.js';
 import { routeToggle } from './route-toggle.js';
 import { changeSettings, openPlace, readSettings, settingChanges } from './settings.js';
 import { sharesControl } from './shares.js';
@@ -44,6 +45,9 @@ function cardFields() {
             field('rearrange', 'switch'), field('budget', 'number', 'automatic'), keep(sharesControl(saver('card', 'shares'))),
             field('compression', ['often', 'normal', 'rarely']), compressionCosts(),
             field('plot_words', 'words'), field('no_repeats', 'switch')),
+        section('memory',
+            ...['recall_tokens', 'memory_tokens', 'scene_messages', 'scene_cards', 'voice_samples'].map(name => field(name, 'number')),
+            field('fading', 'switch'), field('model_tools', 'switch')),
         section('routing',
             field('threshold', 'number'), field('deep_share', 'number', 'unused'),
             field('deep_words', 'words'), field('fast_words', 'words'), field('deep_from_tokens', 'number', 'unused'), field('weigh_cache', 'switch'),
@@ -61,6 +65,7 @@ function userFields() {
         section('thoughts',
             field('thought_open', ['newest', 'all', 'none']), field('thought_keywords', 'words'), field('thought_calls', 'switch'),
             ...THOUGHT_NUMBERS.map(name => field(`thought_${name}`, 'number'))),
+        section('semantic', field('semantic', ['off', 'local', 'endpoint']), field('semantic_model', 'text')),
         section('sideCalls', field('side_calls', 'switch'), field('cheap_provider', ['chat', 'deepseek']), field('cheap_model', 'text', 'automatic')),
     ];
 }
@@ -87,7 +92,7 @@ export function showDrawer() {
         el('div', { class: 'inline-drawer-toggle inline-drawer-header' },
             el('b', {}, 'ST Bridge'), el('div', { class: 'inline-drawer-icon fa-solid fa-circle-chevron-down down' })),
         el('div', { class: 'inline-drawer-content' },
-            status.line, el('div', { class: 'stb-actions' }, button(t('inspector.open'), openInspector)), summaryProgress(),
+            status.line, el('div', { class: 'stb-actions' }, button(t('studio.title'), openStudio), button(t('inspector.open'), openInspector)), summaryProgress(),
             forCard, forAll, status.form)));
     refresh();
 }

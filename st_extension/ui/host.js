@@ -99,12 +99,29 @@ export function toast(level, text, { stays = false } = {}) {
 
 /**
  * @param {HTMLElement} content
- * @returns {Promise<unknown>}
+ * @returns {{closed: Promise<unknown>, close: () => Promise<unknown>}}
  */
 export function showDialog(content) {
-    const { callGenericPopup, POPUP_TYPE } = context();
-    return callGenericPopup(content, POPUP_TYPE.TEXT, '', { wide: true, large: true, allowVerticalScrolling: true });
+    const { Popup, POPUP_TYPE, translate } = context();
+    const popup = new Popup(content, POPUP_TYPE.TEXT, '', { wide: true, large: true, allowVerticalScrolling: true, okButton: translate('Close') });
+    const closed = popup.show();
+    return { closed, close: () => popup.completeCancelled().then(() => closed) };
 }
+
+/** Scrolls the chat to a message, loading it first if need be. @param {number} index */
+export const jumpTo = index => context().executeSlashCommandsWithOptions(`/chat-jump ${index}`);
+
+/** Opens a new chat with the same card or group. */
+export const startNewChat = () => context().executeSlashCommandsWithOptions('/newchat');
+
+/** The open group's name, or nothing. @returns {string} */
+export function groupName() {
+    const { groups, groupId } = context();
+    return groups.find((/** @type {any} */ group) => group.id === groupId)?.name ?? '';
+}
+
+/** SillyTavern's language or, on the sidecar's own page, the browser's. */
+export const wantedLanguage = () => String(page.SillyTavern?.getContext().getCurrentLocale?.() ?? navigator.language).toLowerCase();
 
 const MARKDOWN_TAGS = ['p', 'br', 'em', 'strong', 'del', 'code', 'pre', 'ul', 'ol', 'li', 'blockquote', 'hr', 'h1', 'h2', 'h3', 'h4'];
 /** @type {any} */
@@ -124,14 +141,15 @@ export function markdown(text) {
 }
 
 /**
- * @param {{name: string, help: string, choices?: string[], run: (value: string) => Promise<string>}} command
+ * @param {{name: string, help: string, choices?: string[], takesText?: boolean, run: (value: string) => Promise<string>}} command
  */
-export function addCommand({ name, help, choices, run }) {
+export function addCommand({ name, help, choices, takesText, run }) {
     const { SlashCommandParser, SlashCommand, SlashCommandArgument } = context();
+    const argument = choices ? { description: choices.join(' | '), enumList: choices } : takesText && { description: 'text' };
     SlashCommandParser.addCommandObject(SlashCommand.fromProps({
         name,
         helpString: help,
-        unnamedArgumentList: choices ? [SlashCommandArgument.fromProps({ description: choices.join(' | '), enumList: choices })] : [],
+        unnamedArgumentList: argument ? [SlashCommandArgument.fromProps(argument)] : [],
         callback: (/** @type {unknown} */ _named, /** @type {unknown} */ value) => run(String(value ?? '').trim()),
     }));
 }

@@ -4,8 +4,10 @@ import { paintBadge } from './badge.js';
 import { showCosts } from './cost-panel.js';
 import { el } from './dom.js';
 import { showDrawer } from './drawer.js';
+import { offerMemory } from './memory.js';
 import { decorateMessages } from './messages.js';
 import { showNotices } from './notices.js';
+import { paintPin, paintRecalled } from './pins.js';
 import { recordReplies } from './reply.js';
 import { offerRoutes } from './route-toggle.js';
 import { followSettings } from './settings.js';
@@ -15,7 +17,9 @@ import { summariseThoughts } from './thoughts.js';
 import { rerouteTurns } from './transport.js';
 import { followTurns } from './turn.js';
 
-document.head.append(el('link', { rel: 'stylesheet', href: new URL('style.css', import.meta.url).href }));
+for (const sheet of ['style.css', 'studio/studio.css']) {
+    document.head.append(el('link', { rel: 'stylesheet', href: new URL(sheet, import.meta.url).href }));
+}
 
 followTurns();
 rerouteTurns();
@@ -23,9 +27,10 @@ recordReplies();
 followSettings();
 summariseThoughts();
 
-decorateMessages([paintThought, paintBadge]);
+decorateMessages([paintThought, paintBadge, paintRecalled, paintPin]);
 showNotices();
 showCosts();
 showDrawer();
 offerRoutes();
 offerThinkOnce();
+offerMemory();

@@ -11,7 +11,7 @@ const ZONES = ['head', 'story', 'log', 'tail'];
 export async function openInspector() {
     const view = await ask('inspect', { chat: identifyChat().id, card: speakingCard() })
         .then(draw, error => [el('p', { class: 'stb-problem' }, messageOf(error))]);
-    await showDialog(el('div', { 'class': 'stb-dialog', 'data-bridge': 'inspector' }, el('h3', {}, t('inspector.title')), ...view));
+    showDialog(el('div', { 'class': 'stb-dialog', 'data-bridge': 'inspector' }, el('h3', {}, t('inspector.title')), ...view));
 }
 
 /** @param {{prompt: any, misses: any[], exact_counts: boolean}} answer */

@@ -1,24 +1,28 @@
 // Shows what the sidecar has to say about a turn.
 
+import { messageOf } from './api.js';
 import { button, el } from './dom.js';
 import { answerCatchUp } from './history.js';
 import { toast } from './host.js';
 import { replies } from './reply.js';
-import { openPlace } from './settings.js';
+import { changeSettings, openPlace } from './settings.js';
 import { t } from './words.js';
 
+const ANSWERS = /** @type {const} */ (['yes', 'no']);
 const JUST_NEWS = ['first_chapter', 'budget_grew', 'moved_lines', 'rewrite_waits', 'repeat', 'card_repeats'];
+
+/** Each question's answers, by its notice's code. @type {Record<string, (place: import('./settings.js').Place) => HTMLElement[]>} */
+const QUESTIONS = {
+    catch_up: place => ANSWERS.map(answer => button(t(`history.${answer}`), () => answerCatchUp(place, answer))),
+    hidden: place => ANSWERS.map(answer => button(t(`hidden.${answer}`), () =>
+        changeSettings('chat', [place], { remember_hidden: answer }).catch(error => toast('error', messageOf(error))))),
+};
 
 export function showNotices() {
     replies.addEventListener('notice', event => {
         const { code, text } = /** @type {CustomEvent} */ (event).detail;
-        if (code !== 'catch_up') {
-            toast(JUST_NEWS.includes(code) ? 'info' : 'warning', text);
-            return;
-        }
-        const place = openPlace();
-        toast('info', text, { stays: true })?.append(el('div', { 'class': 'stb-actions', 'data-bridge': 'catch-up' },
-            button(t('history.yes'), () => answerCatchUp(place, 'yes')),
-            button(t('history.no'), () => answerCatchUp(place, 'no'))));
+        const answers = QUESTIONS[code]?.(openPlace());
+        if (answers) toast('info', text, { stays: true })?.append(el('div', { 'class': 'stb-actions', 'data-bridge': code.replace('_', '-') }, ...answers));
+        else toast(JUST_NEWS.includes(code) ? 'info' : 'warning', text);
     });
 }

@@ -86,7 +86,7 @@ function record(message) {
     const kept = keepsReasoning(latest) && { reasoning: earlier ? `${earlier}\n\n${reasoning}` : reasoning };
     // A continuation that did not think leaves the first part's thought in place.
     const thought = reasoning ? report.thought : message.extra?.st_bridge?.thought;
-    updateSwipe(message, { st_bridge: { turn: turn.id, route: report.route, thought }, ...kept });
+    updateSwipe(message, { st_bridge: { turn: turn.id, route: report.route, recalled: report.recalled || undefined, thought }, ...kept });
 }
 
 /**

@@ -2,7 +2,7 @@
 // compared on every turn, and only what differs is sent.
 
 import { ask } from './api.js';
-import { chatMessages, context } from './host.js';
+import { chatMessages, context, groupName, speakingCard } from './host.js';
 import { hashText } from './internals.js';
 
 /**
@@ -58,7 +58,7 @@ export async function prepare(messages, about) {
     let needsText = index => index >= entries.length - keep - 2;
     for (let attempt = 0; attempt < 3; attempt++) {
         const listed = entries.slice(keep).map((entry, index) => toListed(entry, needsText(index)));
-        const answer = await ask('prepare', { ...about, chat, name, parent, base: known?.revision ?? '', keep, messages: listed });
+        const answer = await ask('prepare', { ...about, chat, name, parent, group: groupName(), base: known?.revision ?? '', keep, messages: listed });
         if (answer.revision) {
             synced = { chat, revision: answer.revision, entries };
             return answer;
@@ -70,6 +70,19 @@ export async function prepare(messages, about) {
     }
     throw new Error('The chat kept changing while it was being read.');
 }
+
+/** For when the player turns to the memory between turns. The ids are saved, since the memory is filed under them. */
+export async function syncNow() {
+    const { chatId, chatMetadata, saveChat, streamingProcessor: stream } = context();
+    if (!chatId || (stream && !stream.isFinished)) return;
+    const isSaved = synced?.chat === chatMetadata.st_bridge?.id && chatMessages().every(message => message.st_bridge_id);
+    stampMessages();
+    await prepare(chatMessages(), { card: speakingCard() });
+    if (!isSaved) await saveChat();
+}
+
+/** A message's number in the open chat, or -1. @param {string} id */
+export const indexOfMessage = id => chatMessages().findIndex(message => message.st_bridge_id === id);
 
 /** @param {ChatMessage} message */
 const toolCalls = message => message.extra?.tool_invocations;

@@ -1,14 +1,13 @@
 // The interface's strings, in SillyTavern's language.
 
-import { context } from './host.js';
+import { wantedLanguage } from './host.js';
 
 const LANGUAGES = ['en'];
 
 /** @param {string} language @returns {Promise<Record<string, string>>} */
 const load = async language => (await fetch(new URL(`locales/${language}.json`, import.meta.url))).json();
 
-const wanted = String(context().getCurrentLocale?.() ?? navigator.language).toLowerCase();
-export const language = LANGUAGES.find(each => each === wanted) ?? 'en';
+export const language = LANGUAGES.find(each => each === wantedLanguage()) ?? 'en';
 const strings = await load(language);
 
 /**
