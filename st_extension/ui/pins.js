@@ -57,8 +57,8 @@ export function paintRecalled(block, message) {
     old?.remove();
     if (!count) return;
     const list = el('div', {}, hint(t('common.loading')));
-    const panel = el('details', { 'class': 'stb-recalled', 'data-bridge': 'recalled', 'toggle': () => panel.open && listRecalled(list, String(turn)) },
-        el('summary', {}, t('recall.count', { count })), list);
+    const panel = el('details', { 'class': 'stb-recalled', 'data-bridge': 'recalled' }, el('summary', {}, t('recall.count', { count })), list);
+    panel.addEventListener('toggle', () => panel.open && listRecalled(list, String(turn)));
     isStale(panel, [count, turn]);
     block.querySelector('.mes_block')?.append(panel);
 }

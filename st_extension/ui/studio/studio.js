@@ -88,6 +88,7 @@ export class Studio {
         const read = await this.ask('tools/read', { message: cited.id, around: CONTEXT }).catch(error => this.say(error.message));
         if (!read) return;
         const { jump } = this.around;
+        /** @type {() => void} */
         const back = () => reader.replaceWith(this.body);
         const reader = el('div', { 'data-reader': true },
             el('div', { class: 'stb-actions' }, link(t('studio.back'), back, 'back'), jump && this.indexOf(cited) >= 0 && link(t('studio.jump'), () => jump(this.indexOf(cited)), 'jump')),
