@@ -8,13 +8,14 @@ from statistics import mean
 from bench.stage import RULES, Charge, Stage, exact_counter, open_stage
 from bench.stories import Step, Story
 from harness.simulated import MODEL, Said, SimulatedPage, build
+from st_bridge.context.plan import MEMORY
 from st_bridge.context.sizes import prompt_tokens
 from st_bridge.providers import Message, Shaping
 from st_bridge.providers.shaping import shape
 from st_bridge.sandbox import Script
 
-# Plays one turn, and says how many messages its prompt held word for word.
-Play = Callable[[Step, list[Said]], Awaitable[int]]
+# Plays one turn, and says how many messages its prompt held word for word, and how many tokens memory added.
+Play = Callable[[Step, list[Said]], Awaitable[tuple[int, int]]]
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Run:
     charges: dict[str, list[Charge]] = field(default_factory=dict)
     turn_calls: list[int] = field(default_factory=list)  # which of the charges are the turns' own
     windows: list[int] = field(default_factory=list)
+    mean_memory: float = 0  # tokens of recall and anchor
 
     def cost(self, rule: str) -> Decimal:
         return sum((charge.cost for charge in self.charges[rule]), Decimal())
@@ -41,23 +43,27 @@ async def replay(story: Story, contender: Callable[[Stage], Play]) -> Run:
                 messages.append(Said("user", step.line, "Player"))
             stage.sandbox.say(Script(step.reply))
             run.turn_calls.append(len(stage.sandbox.bill))
-            run.windows.append(await play(step, messages))
+            window, memory = await play(step, messages)
+            run.windows.append(window)
+            run.mean_memory += memory / len(story.steps)
             messages.append(Said("assistant", step.reply, step.setup.speaker.removesuffix(".png")))
             await stage.services.idle()  # a player reads and types for longer than a scene call takes
         run.charges = {rule: stage.charges(rule) for rule in RULES}
     return run
 
 
-def _window(stage: Stage, user: str, chat: str) -> int:
+def _window(stage: Stage, user: str, chat: str) -> tuple[int, int]:
     last = stage.services.last_prompts.get(user, chat)
     assert last
-    return sum(bool(piece.block.message_id) for piece in last.plan.pieces)
+    pieces = last.plan.pieces
+    memory = sum(piece.tokens for piece in pieces if (piece.zone, piece.block.label) == ("tail", MEMORY))
+    return sum(bool(piece.block.message_id) for piece in pieces), memory
 
 
 def through_plugin(stage: Stage) -> Play:
     page = SimulatedPage(stage.session, stage.provider_url)
 
-    async def play(step: Step, messages: list[Said]) -> int:
+    async def play(step: Step, messages: list[Said]) -> tuple[int, int]:
         if not page.messages:
             await page.ask("settings", changes={"route": "fast"})
         page.messages = messages
@@ -68,7 +74,7 @@ def through_plugin(stage: Stage) -> Play:
 
 
 def through_gateway(stage: Stage) -> Play:
-    async def play(step: Step, messages: list[Said]) -> int:
+    async def play(step: Step, messages: list[Said]) -> tuple[int, int]:
         prompt = [message for message, _ in build(step.setup, messages)]
         body = {"model": MODEL, "messages": prompt, "enable_thinking": False, "context_budget": step.setup.context}
         async with stage.session.post("/v1/chat/completions", json=body, headers={"X-Bridge-Chat": "story"}) as answer:
@@ -84,7 +90,7 @@ def trimming(limit: int, at_a_time: int = 1, *, lore_last: bool = False) -> Call
     def contender(stage: Stage) -> Play:
         start = 0
 
-        async def play(step: Step, messages: list[Said]) -> int:
+        async def play(step: Step, messages: list[Said]) -> tuple[int, int]:
             nonlocal start
             if at_a_time == 1:  # stock fills the window afresh on every turn
                 start = max(start - 8, 0)
@@ -100,7 +106,7 @@ def trimming(limit: int, at_a_time: int = 1, *, lore_last: bool = False) -> Call
             }
             async with stage.session.post(f"{stage.provider_url}/chat/completions", json=body) as answer:
                 answer.raise_for_status()
-            return len(messages) - start
+            return len(messages) - start, 0
 
         return play
 

@@ -1,6 +1,7 @@
 """`python tasks.py bench cost`: what long stories cost through the bridge, and without it."""
 
 import asyncio
+from dataclasses import replace
 from decimal import Decimal
 from itertools import accumulate
 from pathlib import Path
@@ -26,8 +27,17 @@ def floor(story: Story) -> Decimal:
     return flash_rate().cost(0, lines + replies, replies)
 
 
-async def compete(story: Story, *, rivals: bool) -> dict[str, Run]:
-    ours = await replay(story, through_gateway if story.through_gateway else through_plugin)
+def with_tail(story: Story, prose: Prose, tokens: int) -> Story:
+    """As if recall used this many more tokens on every turn."""
+    steps = [
+        replace(step, setup=replace(step.setup, after=f"{prose.take(tokens)}\n{step.setup.after}"))
+        for step in story.steps
+    ]
+    return replace(story, steps=steps)
+
+
+async def compete(story: Story, our_story: Story, *, rivals: bool) -> dict[str, Run]:
+    ours = await replay(our_story, through_gateway if story.through_gateway else through_plugin)
     limit = round(ours.mean_prompt) if story.same_size else story.steps[0].setup.context
     runs = {OURS: ours, STOCK: await replay(story, trimming(limit))}
     if rivals:
@@ -60,7 +70,8 @@ def breakdown(story: Story, run: Run) -> str:
         "misses": rate.cost(0, sum(charge.miss for charge in own), 0),
         f"{len(side)} side calls": sum((charge.cost for charge in side), Decimal()),
     }
-    return f"The floor is ${least:.3f}. Ours, in floors: " + ", ".join(f"{k} {v / least:.2f}" for k, v in parts.items())
+    shares = ", ".join(f"{name} {cost / least:.2f}" for name, cost in parts.items())
+    return f"The floor is ${least:.3f}. Ours, in floors: {shares}. Memory added {run.mean_memory:.0f} tokens to a tail."
 
 
 def curve(run: Run) -> list[float]:
@@ -74,16 +85,26 @@ def curve(run: Run) -> list[float]:
 @click.option("--language", "languages", multiple=True, type=click.Choice(LANGUAGES), help="Both by default.")
 @click.option("--turns", type=click.IntRange(2), help="Shortens every story.")
 @click.option("--rivals/--no-rivals", default=True, help="Stock's sliding window always runs.")
+@click.option("--extra-tail", default=0, help="Tokens of fresh text added to each of our prompts, and to no rival's.")
 @click.option("--chart", type=click.Path(dir_okay=False, path_type=Path), help="Draws the first lore story as SVG.")
 def main(
-    data: Path | None, names: list[str], languages: list[str], turns: int | None, rivals: bool, chart: Path | None
+    data: Path | None,
+    names: list[str],
+    languages: list[str],
+    turns: int | None,
+    rivals: bool,
+    extra_tail: int,
+    chart: Path | None,
 ) -> None:
     """Replay long stories against the sandbox provider, at Flash's off-peak prices, with thinking off."""
     click.echo("Simulated: every figure comes from the sandbox provider. Windows are in messages.")
     for name in names or STORIES:
         for language in languages or LANGUAGES:
-            story = STORIES[name](Prose(language, exact_counter(), data), *filter(None, [turns]))
-            runs = asyncio.run(compete(story, rivals=rivals))
+            prose = Prose(language, exact_counter(), data)
+            story = STORIES[name](prose, *filter(None, [turns]))
+            runs = asyncio.run(
+                compete(story, with_tail(story, prose, extra_tail) if extra_tail else story, rivals=rivals)
+            )
             click.echo(f"\n{story.title} ({language})\n\n{table(story, runs)}\n\n{breakdown(story, runs[OURS])}")
             if chart and name == "lore":
                 curves = {contender: curve(run) for contender, run in runs.items()}
