@@ -1,53 +1,24 @@
 """How often the scene scorer picks the labelled route, and how long it takes.
 
-The scenes in `scenes/` were written and labelled by models. The scorer was tuned on `tuning-*.jsonl`, so only the
-figures for `heldout-*.jsonl`, which was written separately, say how it does on text that it has not met.
+The scenes in `scenes/` were written and labelled by models. The scorer is fitted to `tuning-*`, so only the figures
+for `heldout-*`, which was written separately, say how it does on text that it has not met.
 """
 
-import json
 import random
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
+from bench.labelled import LANGUAGES, Scene, load
 from st_bridge.prose import is_chinese, sentences
 from st_bridge.routing.score import WINDOW, Said, score_scene
 
-SCENES = Path(__file__).parent / "scenes"
-LANGUAGES = ("en", "zh")
 # DeepSeek's published rule of thumb.
 TOKENS_PER_CHARACTER = {"en": 0.3, "zh": 0.6}
 MESSAGE_TOKENS = 450
 TIMED_TURNS = 100
 
-
-@dataclass(frozen=True)
-class Scene:
-    id: str
-    language: str
-    deep: bool
-    hard: bool
-    messages: tuple[Said, ...]
-
-
 Router = Callable[[Scene], bool]
-
-
-def load(half: str) -> list[Scene]:
-    files = sorted(SCENES.glob(f"{half}-*.jsonl"))
-    rows = [json.loads(line) for file in files for line in file.read_text(encoding="utf-8").splitlines() if line]
-    return [
-        Scene(
-            row["id"],
-            row["language"],
-            row["label"] == "deep",
-            row["hard"],
-            tuple(Said(said["role"], said["name"], said["text"]) for said in row["messages"]),
-        )
-        for row in rows
-    ]
 
 
 def by_score(scene: Scene) -> bool:
@@ -65,13 +36,14 @@ def newest_tokens(scene: Scene) -> float:
 
 
 def by_length(tuning: Sequence[Scene]) -> Router:
-    """Deep from the length of the newest line that does best on the tuning half."""
+    """Deep from the length of the newest line that does best on these scenes."""
+    lengths = {deep: [newest_tokens(scene) for scene in tuning if scene.deep == deep] for deep in (True, False)}
 
-    def longer_than(cut: float) -> Router:
-        return lambda scene: newest_tokens(scene) >= cut
+    def right(cut: float) -> float:
+        return sum(statistics.fmean((length >= cut) == deep for length in lengths[deep]) for deep in lengths)
 
-    routers = [longer_than(cut) for cut in sorted({newest_tokens(scene) for scene in tuning})]
-    return max(routers, key=lambda router: sum(share_right(router, tuning, deep=deep) for deep in (True, False)))
+    best = max(sorted({*lengths[True], *lengths[False]}), key=right)
+    return lambda scene: newest_tokens(scene) >= best
 
 
 def accuracy_table(scenes: Sequence[Scene], routers: dict[str, Router]) -> str:
@@ -81,10 +53,10 @@ def accuracy_table(scenes: Sequence[Scene], routers: dict[str, Router]) -> str:
         [name, str(len(group)), *(_both_classes(router, group) for router in routers.values())]
         for name, group in groups.items()
     ]
-    return _table([["", "scenes", *routers], *rows])
+    return table([["", "scenes", *routers], *rows])
 
 
-def _table(rows: list[list[str]]) -> str:
+def table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("   ".join(map(str.rjust, row, widths)) for row in rows)
 
@@ -121,18 +93,21 @@ def timing_table(scenes: Sequence[Scene]) -> str:
         running = [milliseconds(chat[start : start + WINDOW]) for start in range(0, 2 * TIMED_TURNS + 1, 2)][1:]
         cold = [milliseconds(long_chat(scenes, language, WINDOW, chance)) for _ in range(TIMED_TURNS)]
         rows.append([language, f"{statistics.fmean(running):.2f}", f"{statistics.fmean(cold):.2f}"])
-    return _table([["", "two new messages", "all new (cold)"], *rows])
+    return table([["", "two new messages", "all new (cold)"], *rows])
 
 
 def main() -> None:
     tuning = load("tuning")
-    routers: dict[str, Router] = {"scorer": by_score, "length alone": by_length(tuning), "always fast": lambda _: False}
+    # The single lines are far shorter, and a cut that suits them would be a straw man on whole scenes.
+    whole = [scene for scene in tuning if not scene.batch]
+    routers: dict[str, Router] = {"scorer": by_score, "length alone": by_length(whole), "always fast": lambda _: False}
     for half, scenes in (("Tuning", tuning), ("Held-out", load("heldout"))):
         if scenes:
             print(f"{half} half, model-labelled: deep scenes right / fast scenes right")
             print(accuracy_table(scenes, routers), end="\n\n")
+    print("The tuning half is what the scorer was fitted to; `python -m bench.fit_scorer` cross-validates it.\n")
     print(f"Mean milliseconds a turn, on {WINDOW} messages of {MESSAGE_TOKENS} tokens")
-    print(timing_table(tuning))
+    print(timing_table(whole))
 
 
 if __name__ == "__main__":

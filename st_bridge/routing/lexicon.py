@@ -13,10 +13,9 @@ Their sections:
 """
 
 from functools import cache
-from importlib.resources import files
 from typing import NamedTuple
 
-from st_bridge.routing.phrases import Phrases, read_list
+from st_bridge.routing.phrases import Phrases, read_list, read_words
 
 # The sections that leave a matter open, and what the badge calls it.
 TROUBLE = {
@@ -37,12 +36,10 @@ class Lexicon(NamedTuple):
 
 @cache
 def lexicon() -> Lexicon:
-    lines = [line for line in _read("traditional").splitlines() if not line.startswith("#")]
-    variants = {forms[0]: forms[1:] for line in lines for forms in line.split()}
-    entries = [*read_list(_read("en")), *read_list(_read("zh"))]
+    entries = [*read_list(read_words("en")), *read_list(read_words("zh"))]
 
     def phrases(*sections: str) -> Phrases:
-        return Phrases((entry for entry in entries if entry[0].startswith(sections)), variants)
+        return Phrases(entry for entry in entries if entry[0].startswith(sections))
 
     return Lexicon(
         topics=phrases("figure", "dismissal", "settled", "strong", "hint", "light"),
@@ -50,7 +47,3 @@ def lexicon() -> Lexicon:
         trouble=phrases("figure", "settled", *TROUBLE),
         negations=phrases("negation"),
     )
-
-
-def _read(name: str) -> str:
-    return (files("st_bridge.routing") / "words" / f"{name}.txt").read_text(encoding="utf-8")

@@ -11,9 +11,12 @@ how "dying for" hides "dying".
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, count
+from functools import cache
+from importlib.resources import files
+from itertools import compress, count, pairwise
+from operator import or_
 from typing import NamedTuple
 
 # The standard `re` scans plain character classes about twice as fast as `regex`.
@@ -31,9 +34,20 @@ class Hit(NamedTuple):
     end: int
 
 
+def read_words(name: str) -> str:
+    return (files("st_bridge.routing") / "words" / f"{name}.txt").read_text(encoding="utf-8")
+
+
 def words_of(text: str) -> list[str]:
-    """English words, numbers, Chinese characters one by one, and the marks that end a clause."""
-    return _WORD.findall(text.lower().replace("'", "").replace("’", "").replace(_GAP, " "))
+    """English words, numbers, simplified Chinese characters one by one, and the marks that end a clause."""
+    words = _WORD.findall(text.lower().replace("'", "").replace("’", "").replace(_GAP, " "))
+    return words if text.isascii() else list(map(_simplified().get, words, words))
+
+
+@cache
+def _simplified() -> dict[str, str]:
+    lines = [line for line in read_words("traditional").splitlines() if not line.startswith("#")]
+    return {other: forms[0] for line in lines for forms in line.split() for other in forms[1:]}
 
 
 def read_list(text: str) -> Iterator[tuple[str, list[str]]]:
@@ -68,28 +82,28 @@ class _Node:
 
 
 class Phrases:
-    def __init__(self, entries: Iterable[tuple[str, list[str]]], variants: Mapping[str, str]) -> None:
-        """`variants` gives the other forms of a character. They share its branch, so text needs no converting."""
+    def __init__(self, entries: Iterable[tuple[str, list[str]]]) -> None:
         self._root = _Node()
         for section, words in entries:
             node = self._root
             for word in words:
                 if word not in node.following:
-                    node.following.update(dict.fromkeys((word, *variants.get(word, "")), _Node()))
+                    node.following[word] = _Node()
                 node = node.following[word]
             node.section = node.section or section
+        first = self._root.following
+        self._alone = {word for word, node in first.items() if node.section or _GAP in node.following}
+        self._pairs = {(word, second) for word, node in first.items() for second in node.following}
 
     def find(self, words: Sequence[str]) -> list[Hit]:
         first = self._root.following
         hits = []
         free = 0
-        last = len(words) - 1
-        for start in compress(count(), map(first.__contains__, words)):
-            node = first[words[start]]
-            # Most words that can start a phrase ("the", "我") lead nowhere, and are dropped here without a call.
-            goes_on = start < last and (words[start + 1] in node.following or _GAP in node.following)
-            if start >= free and (goes_on or node.section):
-                section, end = _longest(node, words, start + 1)
+        # Most words that can start a phrase ("the", "我") lead nowhere, and are dropped here without a loop.
+        opens = map(or_, map(self._alone.__contains__, words), map(self._pairs.__contains__, pairwise([*words, ""])))
+        for start in compress(count(), opens):
+            if start >= free:
+                section, end = _longest(first[words[start]], words, start + 1)
                 if section:
                     hits.append(Hit(section, start, end))
                     free = end

@@ -2,39 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from st_bridge.prose import is_chinese
 from st_bridge.routing.signals import Ask, Background, ask_of, background_of
+from st_bridge.routing.wording import Weights, weights
 
 WINDOW = 20
 
-# Log-odds for one unit of each signal. A logistic regression on the tuning scenes guided them. It could not
-# weigh the last four, which vary little in short scenes; they are kept small, so that they only tip close calls.
-_PRIOR = -1.5
-_WEIGHTS = {
-    "strong": 3.3,
-    "hint": 0.8,
-    "light": -2.2,
-    "in jest": -1.2,
-    "settles": -1.0,
-    "argument": 0.6,
-    "grammar": 0.45,
-    "premises": 1.4,
-    "sums": 1.0,
-    "length": 0.7,
-    "left hanging": 1.5,
-    "easy mood": -0.8,
-    "open matter": 0.5,
-    "just settled": -0.4,
-    "names": 0.25,
-    "rare words": 0.5,
-}
+# What the wording of the message being answered counts for, beside that of the line itself.
+ANSWERED_SHARE = 0.4
 # Frames that make an argument. The others are common in any talk, and only tell in bulk.
 _ARGUMENT = frozenset({"condition", "limit", "contrast", "alternatives", "recall", "open question"})
+# How far a message poses a problem. The few scenes that turn on this can fit its weight, but not these parts.
+_POSED = {"strong": 3.3, "hint": 0.8, "light": -2.2, "settles": -1.0, "argument": 0.6, "grammar": 0.45, "premises": 1.4}
+_LONG_LINE, _LONG_QUESTION = 38, 25  # words
 _FADE = 0.8
 _WORTH_MENTION = 0.3
+_NO_REASON = "nothing to work out"
 _COUNTS = dict(enumerate(("two", "three", "four", "five", "six", "seven", "eight", "nine"), 2))
 
 
@@ -50,76 +37,96 @@ class Score:
     value: float
     """From 0 to 1. Above 0.5, the scene more likely needs thought than not."""
     reasons: tuple[str, ...]
-    """Up to three phrases for the side of 0.5 that it fell on, strongest first."""
+    """Up to three phrases for the side of 0.5 that it fell on, the most telling first."""
 
 
-class _Evidence(NamedTuple):
+class Evidence(NamedTuple):
     signal: str
     amount: float
     reason: str
 
-    @property
-    def weight(self) -> float:
-        return _WEIGHTS[self.signal] * self.amount
+
+class Reading(NamedTuple):
+    """All that is weighed. It depends on no fitted weight, so the fit sees what the score will see."""
+
+    evidence: list[Evidence]
+    terms: Mapping[str, float]
+    answered_terms: Mapping[str, float]
 
 
 def score_scene(messages: Sequence[Said]) -> Score:
     """Scores the last `WINDOW` messages, of which the last is the line to be answered."""
-    evidence = _evidence(messages[-WINDOW:]) if messages else []
-    odds = _PRIOR + sum(item.weight for item in evidence)
-    side = 1 if odds >= 0 else -1
-    by_reason: dict[str, float] = defaultdict(float)
-    for item in evidence:
-        by_reason[item.reason] += side * item.weight
-    ranked = sorted(by_reason, key=by_reason.__getitem__, reverse=True)
-    reasons = tuple(reason for reason in ranked[:3] if by_reason[reason] >= _WORTH_MENTION)
-    # Flatter than the odds themselves, so that a threshold has room to move among the clear cases too.
-    return Score(1 / (1 + math.exp(-0.6 * odds)), reasons or ("nothing to work out",))
+    if not messages:
+        return Score(0.0, (_NO_REASON,))
+    return _weigh(read_scene(messages), weights(), "zh" if is_chinese(messages[-1].text[-300:]) else "en")
 
 
-def _evidence(messages: Sequence[Said]) -> list[_Evidence]:
-    *earlier, newest = messages
-    *history, line = [background_of(said.text, reply=said.role != "user") for said in messages]
+def read_scene(messages: Sequence[Said]) -> Reading:
+    *earlier, newest = window = messages[-WINDOW:]
+    *history, line = [background_of(said.text, reply=said.role != "user") for said in window]
     ask = ask_of(newest.text, reply=newest.role != "user", newest=True)
 
     evidence = _asked_for(ask)
     # The scene counts only as far as the line takes it up: small talk with a detective is still small talk.
     engaged = 0.0 if ask.settles else math.exp(-sum(item.amount for item in evidence if item.signal == "light"))
-    if earlier:
-        answered = ask_of(earlier[-1].text, reply=earlier[-1].role != "user", newest=False)
-        evidence += [_left_hanging(answered, engaged), _open_matter(history, engaged)]
-    speakers = {said.name for said in messages}
-    return [*evidence, _length(ask, history), _names(line, history, speakers, engaged), _rare_words(line, history)]
+    evidence.append(Evidence("narration", (not ask.addressed) * math.tanh(ask.length / 60), "only narration"))
+    speakers = {said.name for said in window}
+    evidence += [_length(ask, history), _names(line, history, speakers, engaged), _rare_words(line, history)]
+    if not earlier:
+        return Reading(evidence, ask.terms, {})
+    answered = ask_of(earlier[-1].text, reply=earlier[-1].role != "user", newest=False)
+    evidence += [_left_hanging(answered, engaged), _open_matter(history, engaged)]
+    return Reading(evidence, ask.terms, answered.terms)
 
 
-def _asked_for(ask: Ask) -> list[_Evidence]:
-    # Long prose holds some of every kind of word by chance. Its questions and strong cues are not there by chance.
-    thinning = min(1.0, 38 / max(ask.speech, 1))
+def _weigh(reading: Reading, fitted: Weights, language: str) -> Score:
+    by_reason: dict[str, float] = defaultdict(float)
+    for item in reading.evidence:
+        by_reason[item.reason] += fitted.signals[item.signal] * item.amount
+    wording = fitted.of_terms(reading.terms) + ANSWERED_SHARE * fitted.of_terms(reading.answered_terms)
+    odds = fitted.bias[language] + sum(by_reason.values()) + wording
+
+    side = 1 if odds >= 0 else -1
+    # What the line asks for leads, even where its grammar weighs more.
+    asks = {item.reason for item in reading.evidence if item.signal == "strong"}
+    telling = [reason for reason, weight in by_reason.items() if side * weight >= _WORTH_MENTION]
+    reasons = tuple(sorted(telling, key=lambda reason: (reason not in asks, -side * by_reason[reason]))[:3])
+    # The wording tells a player least, so it is named only when nothing else explains the score.
+    fallback = "wording that calls for thought" if odds >= 0 else _NO_REASON
+    # Flatter than the odds themselves, so that a threshold has room to move among the clear cases too.
+    return Score(1 / (1 + math.exp(-0.6 * odds)), reasons or (fallback,))
+
+
+def _asked_for(ask: Ask) -> list[Evidence]:
+    # Long prose holds some of every kind of word by chance, and so do many questions. Strong cues are rarer.
+    spoken, narrated = _thinning(ask.speech, _LONG_LINE), _thinning(ask.length, _LONG_LINE)
+    asked = 1.3 * _thinning(ask.questions, _LONG_QUESTION)
+    # With next to nothing said, the narration is the line. Beside a speech it is only the setting.
+    setting = math.sqrt(narrated) / (1 + (ask.speech / 8) ** 2) if ask.speech else 0.7
     found: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for cue in ask.cues:
         if cue.grade == "strong":
-            found[cue.grade][cue.kind] += math.sqrt(cue.weight)
+            amount = math.sqrt(cue.weight)
         elif cue.grade == "light" and cue.weight < 1:
-            # With next to nothing said, the narration is the line. Beside a speech it is only the setting.
-            found[cue.grade][cue.kind] += 1 / (1 + (ask.speech / 8) ** 2) if ask.speech else 0.7
+            amount = setting
         elif cue.asked:
-            found[cue.grade][cue.kind] += 1.3
+            amount = asked
         else:
-            found[cue.grade][cue.kind] += cue.weight * (thinning if cue.grade == "frame" else math.sqrt(thinning))
+            thinning = spoken if cue.weight == 1 else narrated
+            amount = cue.weight * (thinning if cue.grade == "frame" else math.sqrt(thinning))
+        found[cue.grade][cue.kind] += amount
     evidence = [item for grade in ("strong", "hint", "light") for item in _shared(grade, found[grade])]
-    strong, light = (_diminish(sum(found[grade].values())) for grade in ("strong", "light"))
-    return [
-        *evidence,
-        *_shape(found["frame"], ask),
-        # The theft of a biscuit.
-        _Evidence("in jest", min(strong, light), "nothing serious"),
-        _Evidence("settles", ask.settles, "a settled matter"),
-    ]
+    return [*evidence, *_shape(found["frame"], ask), Evidence("settles", ask.settles, "a settled matter")]
 
 
-def _shared(signal: str, kinds: dict[str, float]) -> list[_Evidence]:
+def _thinning(words: float, usual: int) -> float:
+    """Falls faster than chance cues mount up, so that more of the same prose never scores higher."""
+    return 1.0 if words <= usual else math.pow(usual / words, 1.5)
+
+
+def _shared(signal: str, kinds: dict[str, float]) -> list[Evidence]:
     total = sum(kinds.values())
-    return [_Evidence(signal, _diminish(total) * amount / total, kind) for kind, amount in kinds.items()]
+    return [Evidence(signal, _diminish(total) * amount / total, kind) for kind, amount in kinds.items()]
 
 
 def _diminish(count: float) -> float:
@@ -127,7 +134,7 @@ def _diminish(count: float) -> float:
     return count if count < 1 else math.log2(1 + count)
 
 
-def _shape(frames: dict[str, float], ask: Ask) -> list[_Evidence]:
+def _shape(frames: dict[str, float], ask: Ask) -> list[Evidence]:
     """The grammar of a problem, which shows even where no list knows its subject."""
     argument = sum(min(_diminish(amount), 2) for kind, amount in frames.items() if kind in _ARGUMENT)
     grammar = sum(min(_diminish(amount), 2) for kind, amount in frames.items() if kind not in _ARGUMENT)
@@ -136,55 +143,57 @@ def _shape(frames: dict[str, float], ask: Ask) -> list[_Evidence]:
     pointed = 1 if ask.addressed else 0.7
     # Chat also ends in a question, but one that takes a yes or a no.
     searching = 1 if frames["open question"] or frames["quantity"] else 0.5
+    # In a long speech most clauses are no premise, and a question that the message has moved on from is not its ask.
+    bearing = _thinning(ask.speech, 2 * _LONG_LINE) * _thinning(ask.afterwards, _LONG_QUESTION)
+    premises = _diminish(min(ask.premises, 4) * bearing)
     return [
-        _Evidence("argument", pointed * min(argument, 6), reason),
-        _Evidence("grammar", pointed * min(grammar, 7), reason),
-        _Evidence("premises", searching * _diminish(min(ask.premises, 4)), "an involved question"),
-        _Evidence("sums", min(frames["quantity"], 1) * min(max(frames["number"] - 1, 0), 2), "sums or rules"),
+        Evidence("argument", pointed * min(argument, 6), reason),
+        Evidence("grammar", pointed * min(grammar, 7), reason),
+        Evidence("premises", searching * premises, "an involved question"),
     ]
 
 
-def _left_hanging(previous: Ask, engaged: float) -> _Evidence:
+def _left_hanging(previous: Ask, engaged: float) -> Evidence:
     """A bare "the left one" or "I refuse" is as deep as the question that it answers."""
-    weight = sum(item.weight for item in _asked_for(previous))
+    weight = sum(_POSED[item.signal] * item.amount for item in _asked_for(previous))
     if weight < 0:
-        return _Evidence("easy mood", math.tanh(-weight / 2), "a relaxed scene")
-    return _Evidence("left hanging", engaged * math.tanh(max(weight - 0.5, 0) / 3), "a problem on the table")
+        return Evidence("easy mood", math.tanh(-weight / 2), "a relaxed scene")
+    return Evidence("left hanging", engaged * math.tanh(max(weight - 0.5, 0) / 3), "a problem on the table")
 
 
-def _open_matter(history: Sequence[Background], engaged: float) -> _Evidence:
+def _open_matter(history: Sequence[Background], engaged: float) -> Evidence:
     """Mystery and conflict since the last thing was settled, fading as the talk moves on."""
     trouble = {"mystery": 0.0, "conflict": 0.0}
     for age, message in enumerate(reversed(history)):
         if message.settles and not any(trouble.values()) and message.trouble.total() < 2:
-            return _Evidence("just settled", _FADE**age, "a settled matter")
+            return Evidence("just settled", _FADE**age, "a settled matter")
         for kind, count in message.trouble.items():
             trouble[kind] += _FADE**age * min(count, 3)
         if message.settles:
             break
     kind = max(trouble, key=trouble.__getitem__)
-    return _Evidence("open matter", engaged * math.tanh(sum(trouble.values()) / 2), f"an unresolved {kind}")
+    return Evidence("open matter", engaged * math.tanh(sum(trouble.values()) / 2), f"an unresolved {kind}")
 
 
-def _length(ask: Ask, history: Sequence[Background]) -> _Evidence:
+def _length(ask: Ask, history: Sequence[Background]) -> Evidence:
     usual = sum(message.length for message in history) / WINDOW
     amount = math.tanh(math.log((ask.speech + 4) / 20)) + 0.3 * math.tanh(usual / 150)
-    return _Evidence("length", amount, "a long message" if amount > 0 else "little said")
+    return Evidence("length", amount, "a long message" if amount > 0 else "little said")
 
 
-def _names(line: Background, history: Sequence[Background], speakers: set[str], engaged: float) -> _Evidence:
+def _names(line: Background, history: Sequence[Background], speakers: set[str], engaged: float) -> Evidence:
     """Third parties in the line itself count most: they are the people whom the reply has to keep apart."""
     present = " ".join(speakers)
     named = sum(name not in present for name in line.names)
     cast = len(line.names.union(*(message.names for message in history)))
     amount = min(max(named - 1, 0), 3) + 0.5 * math.tanh(cast / 8)
-    return _Evidence("names", engaged * amount, f"{_COUNTS.get(named, 'many')} names")
+    return Evidence("names", engaged * amount, f"{_COUNTS.get(named, 'many')} names")
 
 
-def _rare_words(line: Background, history: Sequence[Background]) -> _Evidence:
+def _rare_words(line: Background, history: Sequence[Background]) -> Evidence:
     """Rare by this chat's own use, so that a genre's everyday jargon is not. A short chat can't tell yet."""
     rare = line.words
     for message in history:
         rare -= message.words
     known = min(1.0, sum(message.length for message in history) / 1500)
-    return _Evidence("rare words", known * len(rare) / (len(line.words) + 5), "unusual words")
+    return Evidence("rare words", known * len(rare) / (len(line.words) + 5), "unusual words")

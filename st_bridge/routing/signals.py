@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,12 +11,15 @@ from st_bridge.routing.lexicon import TROUBLE, lexicon
 from st_bridge.routing.markup import both_ends, has_quotes, story_of, voices
 from st_bridge.routing.names import names_in
 from st_bridge.routing.phrases import SENTENCE_ENDS, Hit, words_of
+from st_bridge.routing.wording import terms_of
 
 # How much of a message is read, in characters of English. It bounds the time, and the size of the caches.
 _WITH_MARKUP = 16_000
 _NEWEST = 4500
 _ANSWERED = 660
 _EARLIER = 420
+# Frames are the slowest cues to find, and count for little in a long message: only its end and questions are searched.
+_FRAMED_WORDS = 120
 
 _NARRATION = 0.35
 _BEFORE_SETTLING = 0.25
@@ -47,7 +50,13 @@ class Ask:
     """How many clauses are said before the last question: a problem has to be set out before it is asked."""
     speech: float
     """How many words are said rather than narrated."""
+    questions: float
+    """How many words stand in questions."""
+    afterwards: float
+    """How many words follow the last question."""
+    length: float
     settles: bool
+    terms: Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -112,26 +121,34 @@ def _settles(hit: Hit, words: list[str]) -> bool:
 def _ask_of(story: str) -> Ask:
     # Keyed by wording, so that saying a thing twice counts once.
     cues: dict[tuple[str, ...], Cue] = {}
-    question = settles = False
+    settles = False
     clauses = premises = 0
-    speech = 0.0
-    for words, spoken in _sentences(story):
+    speech = questions = afterwards = length = 0.0
+    sentences = list(_sentences(story))
+    to_come = sum(len(words) for words, _ in sentences)
+    for words, spoken in sentences:
+        to_come -= len(words)
         asked = not _QUESTION_ENDS.isdisjoint(words[-2:])
+        length += (size := _length(words))
+        afterwards = 0 if asked else afterwards + size
         if spoken or asked:
-            said = [length for clause in _split(words, _CLAUSE_ENDS) if (length := _length(clause[:-1])) > 2]
+            said = [part for clause in _split(words, _CLAUSE_ENDS) if (part := _length(clause[:-1])) > 2]
             clauses += len(said)
             speech += sum(said)
         if asked:
-            question, premises = True, max(clauses - 1, 0)
-        found, closes = _read_sentence(words)
+            questions += size
+            premises = max(clauses - 1, 0)
+        found, closes = _read_sentence(words, framed=asked or to_come < _FRAMED_WORDS)
         for wording, (grade, kind) in found.items():
             cue = Cue(grade, kind, 1.0 if spoken or asked else _NARRATION, asked)
             cues[wording] = max(cue, cues.get(wording, cue))
         if closes:
             settles = True
             cues = {wording: _after_settling(cue) for wording, cue in cues.items()}
-    addressed = question or has_quotes(story) or bool(_ADDRESS.search(story))
-    return Ask(tuple(cues.values()), addressed, premises, speech, settles)
+    addressed = questions > 0 or has_quotes(story) or bool(_ADDRESS.search(story))
+    return Ask(
+        tuple(cues.values()), addressed, premises, speech, questions, afterwards, length, settles, terms_of(sentences)
+    )
 
 
 def _after_settling(cue: Cue) -> Cue:
@@ -163,7 +180,7 @@ def _opens_with_action(words: list[str]) -> bool:
     return any(hit.start == 0 and hit.section.endswith("action") for hit in lexicon().topics.find(words[:8]))
 
 
-def _read_sentence(words: list[str]) -> tuple[dict[tuple[str, ...], tuple[str, str]], bool]:
+def _read_sentence(words: list[str], *, framed: bool) -> tuple[dict[tuple[str, ...], tuple[str, str]], bool]:
     """The grade and kind of each cue, by its wording, and whether the sentence closes a matter."""
     topics = lexicon().topics
     hits = topics.find(words)
@@ -174,14 +191,9 @@ def _read_sentence(words: list[str]) -> tuple[dict[tuple[str, ...], tuple[str, s
         words = [word for clause in kept for word in clause]
         hits = topics.find(words)
     found: dict[tuple[str, ...], tuple[str, str]] = {}
-    for section, start, end in (*hits, *lexicon().frames.find(words)):
+    for section, start, end in (*hits, *(lexicon().frames.find(words) if framed else ())):
         grade, _, kind = section.partition(": ")
         # "I open" is a move at the head of a clause, and only a verb in "or else I open talks".
         if kind and not (kind == "a routine action" and start and words[start - 1] not in _CLAUSE_ENDS):
             found[grade, *words[start:end]] = grade, kind
-    for word in words:
-        if word[0].isdigit():
-            found["frame", word] = "frame", "number"
-        elif len(word) > 5 and word.endswith("ed") and not word.endswith("eed"):
-            found["frame", word] = "frame", "the past"
     return found, dismisses or any(_settles(hit, words) for hit in hits)

@@ -2,8 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bench.routing import LANGUAGES, by_score, load, share_right
-from st_bridge.routing.score import Said, Score, score_scene
+from bench.labelled import LANGUAGES, load
+from bench.routing import by_score, share_right
+from st_bridge.routing.score import Said, Score, read_scene, score_scene
+from st_bridge.routing.wording import weights
 
 MYSTERY = "The victim was poisoned, the will is missing, and every suspect has a story."
 MYSTERY_ZH = "死者是中毒身亡，遗嘱不见了，每个嫌犯都很可疑。"
@@ -66,6 +68,25 @@ def test_an_ask_is_found_inside_long_prose():
     prose = "*The lamp gutters and the street outside grows quiet.* " * 15
     assert score(f'{prose}"Which of them had a motive?" {prose}').value > 0.6
     assert score(prose * 2).value < 0.4
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "The carts came down from the north, but only two had stopped. If it snowed, the drivers would wait a week. "
+        "They had done so before, although nobody could say which year it was. The yard stayed empty. ",
+        "车队从北边下来，但是只有两辆停了。如果下雪，赶车的人就得等上七天。他们以前也等过，不过没人记得是哪一年。"
+        "院子一直空着，墙根的石头比去年多了一些，后来也没有人去搬。",
+    ],
+)
+def test_narration_does_not_add_up_to_deep(prose):
+    assert score(prose * 7).value < min(score(prose).value, 0.5)
+
+
+def test_wording_that_no_list_knows_still_counts():
+    fitted = weights()
+    deep, light = (read_scene([Said("user", "Robin", line)]).terms for line in ("So do we vote?", "Oh, wow. Nice!"))
+    assert fitted.of_terms(deep) > 0 > fitted.of_terms(light)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,51 @@
+"""The model-labelled scenes in `scenes/`, which come in two forms.
+
+    HALF-LANGUAGE.jsonl    whole scenes, with their speakers, and with the hard cases marked
+    HALF-LANGUAGE-N.tsv    single lines: the label, the end of the previous message or nothing, the player's line
+
+The two forms had different writers, so a fit to one can be tested on the other.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from st_bridge.routing.score import Said
+
+SCENES = Path(__file__).parent / "scenes"
+LANGUAGES = ("en", "zh")
+
+
+@dataclass(frozen=True)
+class Scene:
+    id: str
+    language: str
+    deep: bool
+    hard: bool
+    messages: tuple[Said, ...]
+    batch: int = 0
+    """The number of a single line's file, and 0 for a whole scene."""
+
+
+def load(half: str) -> list[Scene]:
+    whole = [_whole_scene(row) for file in sorted(SCENES.glob(f"{half}-*.jsonl")) for row in _rows(file)]
+    files = sorted(SCENES.glob(f"{half}-*.tsv"))
+    return whole + [_single_line(file, number, row) for file in files for number, row in enumerate(_rows(file), 1)]
+
+
+def _rows(file: Path) -> list[str]:
+    return [row for row in file.read_text(encoding="utf-8").splitlines() if row]
+
+
+def _whole_scene(row: str) -> Scene:
+    scene = json.loads(row)
+    messages = tuple(Said(said["role"], said["name"], said["text"]) for said in scene["messages"])
+    return Scene(scene["id"], scene["language"], scene["label"] == "deep", scene["hard"], messages)
+
+
+def _single_line(file: Path, number: int, row: str) -> Scene:
+    _, language, batch = file.stem.split("-")
+    label, previous, line = row.split("\t")
+    earlier = [Said("assistant", "Narrator", previous)] if previous else []
+    messages = (*earlier, Said("user", "Player", line))
+    return Scene(f"{file.stem}-{number}", language, label == "deep", False, messages, int(batch))
