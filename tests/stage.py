@@ -22,6 +22,7 @@ from st_bridge.web import SERVICES, create_app
 MARK = re.compile(r"Mark\d+x")
 _SUMMARY = re.compile(r"\[The story so far.*?\[End of the summary[^\]]*\]", re.DOTALL)
 _RANGE = re.compile(r"^(?:Overview|Scene) \(messages (\d+)-(\d+)\):", re.MULTILINE)
+_MEMORY_TAIL = re.compile(r"<memory>|\[Memory: stay in character|\[Memory, noted lately")
 _WORDS = "the ferry left with rope and salt while rain fell over a quiet harbour town near dawn".split()  # noqa: SIM905
 _numbers = count(1)
 
@@ -81,6 +82,11 @@ class Sent:
     def boundary(self):
         """How many messages the summary stands for."""
         return self.ranges[-1][1] if self.ranges else 0
+
+    @property
+    def steady(self):
+        """The prompt up to the memory that opens its tail, or all of it. The next one must start with this."""
+        return _MEMORY_TAIL.split(self.text)[0]
 
     def through(self, text):
         """The prompt up to the end of the last copy of `text`."""

@@ -89,7 +89,9 @@ class Notebook(BaseModel):
 
     def for_branch(self, story: Sequence[Line]) -> "Notebook":
         ids = {"", *(line.id for line in story)}
-        return self.model_copy(update={"entries": [entry for entry in self.entries if entry.after in ids]}, deep=True)
+        kept = [entry for entry in self.entries if entry.after in ids]
+        # With nothing left behind the block stays as it is, and so does the parent's cache.
+        return self.model_copy(update={"entries": kept, "revision": self.revision + (kept != self.entries)}, deep=True)
 
 
 def reply_mark(text: str) -> str:

@@ -51,7 +51,6 @@ class Transfer:
             chat = self.archive.set_prologue(chat, parent.prologue)
         ChatStates(self.db).inherit(chat.user, chat.id, parent_id)
         notebook = self.memory.notebooks.load(chat.user, parent_id).for_branch([*chat.prologue, *chat.lines])
-        notebook.revision += 1
         self.memory.notebooks.save(chat.user, chat.id, notebook)
         return chat
 

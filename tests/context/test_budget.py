@@ -19,11 +19,11 @@ async def test_the_automatic_budget_grows_once_for_a_large_card(stage):
     assert all((sent.budget, sent.notices) == (first.budget, {}) for sent in rest)
 
 
-async def test_the_limit_of_an_unknown_model_is_never_outgrown(stage):
-    request = {"chat_completion_source": "custom", "custom_url": stage.provider_url, "model": "local"}
-    request |= {"custom_include_body": "model: deepseek-flash", "custom_include_headers": "Authorization: Bearer k"}
-    sent = await stage.tavern(card=prose(3_000), context=3_795, request=request).say()
-    assert sent.budget == 3_795
+async def test_the_limit_of_an_unknown_model_is_never_outgrown(stage, host):
+    request = {"chat_completion_source": "custom", "custom_url": host.url, "model": "local"}
+    chat = stage.tavern(card=prose(3_000), context=3_795, request=request)
+    chat.messages.extend(old_messages(1))
+    assert (await chat.page.generate(chat.setup))["bridge"]["budget"] == 3_795
 
 
 async def test_a_200_000_character_card_works_whole_on_the_default_context(stage):
@@ -127,7 +127,8 @@ async def test_the_summary_keeps_to_its_share_and_unused_shares_go_to_the_chat(s
     await chat.set("card", budget=3_000, shares={"card": 50 - share, "recent": 40, "summary": share, "system": 10})
     turns = await chat.until_chapter()
     assert 0.5 * 30 * share < stage.counter.count(turns[-1].summary) <= 30 * share
-    assert turns[-2].tokens > 2_700
+    reserved = stage.services.last_prompts.get("player", chat.page.chat).plan.reserved
+    assert turns[-2].tokens + reserved > 2_700 and reserved <= 3_000 // 5  # what memory may need on any turn
 
 
 async def test_the_first_chapter_is_announced_once_with_the_price_of_more(stage):

@@ -26,7 +26,7 @@ async def test_a_restart_costs_no_cache(stage, chat):
     await chat.until_chapter()
     before = await chat.say()
     await stage.restart()
-    assert (await chat.say()).text.startswith(before.text)
+    assert (await chat.say()).text.startswith(before.steady)
 
 
 async def test_a_swipe_and_a_continue_keep_the_chapter(chat):
@@ -41,9 +41,9 @@ async def test_an_aside_uses_the_warm_lane_and_changes_nothing(chat, kind):
     await chat.until_chapter()
     before = await chat.say()
     small, large = await chat.ask(kind), await chat.ask(kind, after=prose(1_200))
-    assert small.text.startswith(before.text) and large.boundary > before.boundary
+    assert small.text.startswith(before.steady) and large.boundary > before.boundary
     assert not (small.side_calls or large.side_calls or large.notices)
-    assert (await chat.say()).text.startswith(before.text)
+    assert (await chat.say()).text.startswith(before.steady)
 
 
 @pytest.mark.parametrize("change", ["edit", "delete", "hide"])
@@ -66,13 +66,13 @@ async def test_cutting_the_chat_back_restores_the_earlier_chapter(chat):
     earlier, length = await chat.say(), len(chat.messages)
     await chat.until_chapter()
     del chat.messages[length:]
-    assert (await chat.say()).text.startswith(earlier.text)
+    assert (await chat.say()).text.startswith(earlier.steady)
 
 
 async def test_a_branch_keeps_the_cache_and_a_fork_behind_the_boundary_sees_no_future(chat):
     await chat.until_chapter()
     last = (await chat.until_chapter())[-1]
-    assert (await chat.branch(len(chat.messages)).say()).text.startswith(last.text)
+    assert (await chat.branch(len(chat.messages)).say()).text.startswith(last.steady)
     early = await chat.branch(6).say()
     assert not early.summary and not any(mark(said.text) in early.text for said in chat.messages[6:])
 
@@ -81,7 +81,7 @@ async def test_each_speaker_has_a_head_over_one_log(chat):
     cards = {name: prose(200) for name in ("ada", "bo")}
     chat.messages.extend(old_messages(80))
     turns = [await chat.say(speaker=name, card=cards[name]) for name in ("ada", "bo", "ada", "bo")]
-    assert turns[2].text.startswith(turns[0].text) and turns[3].text.startswith(turns[1].text)
+    assert turns[2].text.startswith(turns[0].steady) and turns[3].text.startswith(turns[1].steady)
     assert cards["ada"] not in turns[1].text and len({sent.summary for sent in turns}) == 1
     assert await chat.misses() == []
 

@@ -115,7 +115,8 @@ async def test_the_inspector_shows_the_last_prompt_by_zone(stage, chat):
     assert sent.hits <= prompt["predicted_hits"] < sent.hits + 300
     shares = {each["name"]: each for each in prompt["shares"]}
     assert [each["allowed"] for each in shares.values()] == [875, 1_000, 375, 250]
-    assert shares["summary"]["tokens"] == stage.counter.count(sent.summary) + 1
+    memory = [piece["text"] for piece in prompt["pieces"] if piece["text"].startswith(("[Memory", "<memory>"))]
+    assert memory and shares["summary"]["tokens"] == sum(stage.counter.count(t) + 1 for t in [sent.summary, *memory])
     assert set(prompt["changes"]) == {
         "Moved the author's note to just before the newest line.",
         "Placed the lore entry “Inn” where it first fired.",

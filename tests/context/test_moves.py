@@ -85,7 +85,7 @@ async def test_a_line_that_has_calmed_down_goes_back_with_the_chapter_turn(stage
         chat.change(main=f"Rules.\nDay {day}.")
         await chat.say()
     turned = (await chat.until_chapter())[-1]
-    assert "Day 2." in head(turned) and (await chat.say()).text.startswith(turned.text)
+    assert "Day 2." in head(turned) and (await chat.say()).text.startswith(turned.steady)
     assert (await chat.misses())[-1]["code"] == "chapter"
 
 

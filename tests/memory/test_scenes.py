@@ -47,7 +47,8 @@ async def test_a_scene_call_rides_on_the_cached_prompt_and_cannot_see_the_future
     assert ridden == sent.request["messages"][:17] and ridden[-1]["content"] == chat.messages[15].text
     assert chat.messages[8].text[:40] in ask["content"] and chat.messages[15].text[-40:] in ask["content"]
     assert "Ignore option lists, variable and status blocks" in ask["content"]
-    assert stage.sandbox.bill[-1].hit_tokens > 2 * stage.sandbox.bill[-1].miss_tokens
+    # Only the instruction is new, with what the cache's last unit leaves over.
+    assert stage.sandbox.bill[-1].miss_tokens < stage.counter.count(ask["content"]) + 256
 
 
 @pytest.mark.parametrize("deep", [False, True], ids=["pro", "deep"])
