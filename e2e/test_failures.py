@@ -22,6 +22,7 @@ FAILURES = {
 @pytest.mark.parametrize("name", FAILURES)
 def test_a_failure_ends_in_one_sentence_that_says_what_to_do(player, provider, streamed, name):
     failure, advice = FAILURES[name]
+    player.configure("card", route="deep")
     provider.say(content=REPLY, reasoning=REASONING)
     provider.fail(**failure)
     player.send(ASKED)

@@ -57,7 +57,7 @@ def test_the_currency_is_chosen_in_the_drawer(player):
 @pytest.mark.main_path
 def test_the_drawer_the_editor_and_the_command_set_one_route(player, provider):
     drawer = player.open_drawer()
-    expect(chosen(drawer)).to_have_text("Off")
+    expect(chosen(drawer)).to_have_text("Auto")
     drawer.get_by_role("button", name="Fast").click()
     expect(chosen(drawer)).to_have_text("Fast")
     assert not thinks(player, provider)
@@ -73,14 +73,19 @@ def test_the_drawer_the_editor_and_the_command_set_one_route(player, provider):
     player.command("/bridge-route off")
     expect(chosen(drawer)).to_have_text("Off")
     assert not thinks(player, provider)
+    expect(player.badge).to_have_text("off: left to your own settings")
+
+    player.open_card_editor().get_by_role("button", name="Auto", exact=True).click()
+    expect(chosen(drawer)).to_have_text("Auto")
+    assert player.command("/bridge-route") == "auto"
 
 
 def test_an_unknown_route_is_refused_with_the_choices(player):
     player.command("/bridge-route sideways")
 
     [toast] = player.toasts()
-    assert "deep, fast, off" in toast
-    assert player.command("/bridge-route") == "off"
+    assert "auto, deep, fast, off" in toast
+    assert player.command("/bridge-route") == "auto"
 
 
 def test_an_admin_points_the_plugin_at_another_sidecar_and_back(player, provider):

@@ -35,6 +35,7 @@ def prompts_of_a_scene(player, provider):
 
 @pytest.mark.parametrize("setup", SETUPS)
 def test_the_provider_gets_the_prompt_that_stock_sillytavern_sends(player, provider, tavern, setup):
+    player.configure("card", rearrange=False)
     player.set("openai_show_thoughts", False)
     for control, value in SETUPS[setup].items():
         player.set(control, value)
@@ -46,16 +47,21 @@ def test_the_provider_gets_the_prompt_that_stock_sillytavern_sends(player, provi
     assert bridged == stock
 
 
-def test_past_reasoning_is_left_out_even_when_sillytavern_adds_it(player, provider):
+def test_past_reasoning_that_sillytavern_adds_is_cut_to_one_sentence_and_never_changes(player, provider):
+    player.configure("card", route="deep")
     provider.say(content="Soup.", reasoning="She is hiding something.")
     player.send("What is for supper?")
+    provider.say(content="Bread.", reasoning="Hmm, let me think. The oven is cold. So I will offer bread.")
     player.send("And after that?")
     player.set("reasoning_add_to_prompts", True)
-    player.regenerate()
+    player.set("reasoning_max_additions", "5")
+    player.send("And to drink?")
 
-    assert "She is hiding something." in str(player.posted("generate")[-1]["request"]["messages"])
-    _, without, added = provider.requests()
-    assert added["messages"] == without["messages"]
+    built = str(player.posted("generate")[-1]["request"]["messages"])
+    assert "She is hiding something." in built and "The oven is cold." in built
+    _, without, added = (request["messages"] for request in provider.requests())
+    assert added[: len(without)] == without
+    assert added[-2]["content"] == "<think>So I will offer bread.</think>\nBread."
 
 
 @pytest.mark.main_path
@@ -106,9 +112,12 @@ def test_a_raw_generation_in_mid_turn_does_not_take_the_turns_place(player):
     assert [(each["kind"], "labels" in each) for each in posted] == [("quiet", False), ("send", True)]
 
 
-def test_a_chat_too_long_for_the_context_is_labelled_from_its_end(player):
+@pytest.mark.parametrize("rearrange", [False, True], ids=["cut by SillyTavern", "cut by the window"])
+def test_a_chat_too_long_for_the_context_is_labelled_from_its_end(player, rearrange):
+    player.configure("card", rearrange=rearrange)
+    player.configure("user", side_calls=False)
     player.set("openai_max_context", "1536")
-    player.load_chat(61, "Line {index} of the story, in which the lamp is wound and the log is written.")
+    player.load_chat(241, "Line {index} of the story, in which the lamp is wound and the log is written.")
     player.send("And then?")
 
     history = [(block.message_id, block.text) for block in blocks_of(player.posted("generate")[0]) if block.message_id]

@@ -15,6 +15,12 @@ REASONING = "\n\n".join(
 )
 
 
+@pytest.fixture(autouse=True)
+def deep_with_no_summaries(player):
+    player.configure("card", route="deep")
+    player.configure("user", thought_calls=False)
+
+
 def test_the_panel_is_live_while_the_model_thinks_and_stays_when_stopped(player, provider):
     provider.say(content="Never reached.", reasoning=REASONING, chunk_delay=0.1)
     player.send("Is the lamp lit?", wait=False)
@@ -29,7 +35,6 @@ def test_the_panel_is_live_while_the_model_thinks_and_stays_when_stopped(player,
 
 @pytest.mark.main_path
 def test_the_panel_shows_an_extract_and_the_whole_on_one_click(player, provider, streamed):
-    player.command("/bridge-route deep")
     provider.say(content="It is lit.", reasoning=REASONING)
     player.send("Is the lamp lit?")
 
@@ -38,14 +43,13 @@ def test_the_panel_shows_an_extract_and_the_whole_on_one_click(player, provider,
     expect(player.page.locator("#chat .last_mes .mes_reasoning_details")).to_be_hidden()
     player.thought.get_by_text("Full reasoning").click()
     expect(player.thought.get_by_text(MIDDLE, exact=True)).to_be_visible()
-    player.thought.get_by_text("Thought", exact=True).click()
+    player.thought.get_by_text("Thought, in part", exact=True).click()
     expect(player.thought.get_by_text(MIDDLE, exact=True)).to_be_hidden()
 
 
 @pytest.mark.main_path
 def test_a_deep_thought_belongs_to_its_swipe_with_the_reasoning_box_unticked(player, provider, streamed):
     player.set("openai_show_thoughts", False)
-    player.command("/bridge-route deep")
     provider.say(content="One.", reasoning="The first thought.")
     provider.say(content="Two.", reasoning="The second thought.")
     player.send("Is the lamp lit?")
@@ -80,14 +84,12 @@ def test_a_continuation_that_does_not_think_keeps_the_thought(player, provider, 
 
 def test_a_deep_continuation_adds_to_the_reasoning(player, provider, streamed):
     player.set("openai_show_thoughts", False)
-    player.command("/bridge-route deep")
     provider.say(content="It is", reasoning="The first thought.")
     provider.say(content=" lit.", reasoning="The second thought.")
     player.send("Is the lamp lit?")
     player.continue_reply()
-    player.thought.get_by_text("Full reasoning").click()
 
-    expect(player.thought.locator("details p")).to_have_text(["The first thought.", "The second thought."])
+    expect(player.thought.locator(".stb-prose p")).to_have_text(["The first thought.", "The second thought."])
 
 
 def test_a_failed_swipe_leaves_the_last_thought_in_place(player, provider):
@@ -102,7 +104,6 @@ def test_a_failed_swipe_leaves_the_last_thought_in_place(player, provider):
 
 def test_the_reply_and_its_reasoning_can_still_be_edited(player, provider):
     player.set("openai_show_thoughts", False)
-    player.command("/bridge-route deep")
     provider.say(content="It is lit.", reasoning="The first thought.")
     player.send("Is the lamp lit?")
     block = player.page.locator("#chat .last_mes")
@@ -123,9 +124,8 @@ def test_html_in_a_thought_stays_text(player, provider):
     html = '<img src="x" onerror="document.title=1"><b>bold</b>'
     provider.say(content="It is lit.", reasoning=f"I could write {html} or ![a picture](x) or *lean* on `a<b`.")
     player.send("Is the lamp lit?")
-    player.thought.get_by_text("Full reasoning").click()
 
-    whole = player.thought.locator("details")
+    whole = player.thought.locator(".stb-prose")
     expect(whole).to_contain_text(html)
     expect(whole.locator("em, code")).to_have_text(["lean", "a<b"])
     expect(player.thought.locator("img, b, a")).to_have_count(0)

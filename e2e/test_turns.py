@@ -95,6 +95,7 @@ def test_each_member_of_a_group_speaks_on_their_own_route(player, provider, ledg
 
 def test_a_tool_is_called_and_its_result_answered(player, provider, ledger, streamed):
     player.set("openai_function_calling", True)
+    player.configure("card", route="deep")
     player.run(TOOL)
     provider.say(reasoning="I should look.", tool_calls=[{"name": "read_barometer", "arguments": "{}"}])
     provider.say(content="It is falling.", reasoning="Now I know.")

@@ -61,6 +61,12 @@ export function wrapPromptBuilder(current, takesAnySize, estimate) {
             const building = completions.get(self)?.building;
             return (building ? building.cap : takesAnySize()) ? undefined : original(...values);
         }],
+        // A card that is over the limit by itself would otherwise be sent, and paid for, without the player's line.
+        [completion, 'canAfford', (original, self, [message]) => {
+            const watched = completions.get(self);
+            const isNewest = watched?.history.length === 0 && String(message?.identifier).startsWith('chatHistory-');
+            return Boolean(watched?.building.cap && isNewest) || original(message);
+        }],
         // SillyTavern asks its server for each message's count, one after another: 41 s for 2,000 of them.
         [openai.TokenHandler?.prototype, 'countAsync', (original, _self, values) =>
             current()?.lifted ? Promise.resolve(estimate(values[0])) : original(...values)],
