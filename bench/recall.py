@@ -20,6 +20,7 @@ from tabulate import tabulate  # type: ignore[import-untyped, unused-ignore]
 
 from st_bridge.context.tokens import TokenCounter
 from st_bridge.errors import BridgeError
+from st_bridge.prose import sentences
 from st_bridge.recall import Embedder, LocalEmbedder, Options, Query, Recaller, scratch_database
 from st_bridge.store import open_database
 from st_bridge.story import Line
@@ -33,8 +34,8 @@ EVIDENCE_TOKENS = 1000
 SMALL_TALK = {
     "en": "Ok, let's go.|Sure.|*nods*|Go on.|What happens next?|I smile and follow her.|Haha, that's great!|Continue"
     "|Good morning!|Thank you.|Are you ready?|I wait.|Sounds good to me.|What do you think?|*I sit down.* Fine.",
-    "zh": "好，走吧。|嗯。|（点头）|继续|然后呢？|我笑了笑，跟了上去。|哈哈，太好了！|早上好！|谢谢你。|准备好了吗？|我等着。"
-    "|听你的。|你觉得呢？|（坐下）行吧。|知道了",
+    "zh": "好，走吧。|嗯。|（点头）|继续|然后呢？|我笑了笑，跟了上去。|哈哈，太好了！|早上好！|谢谢你。"
+    "|准备好了吗？|我等着。|听你的。|你觉得呢？|（坐下）行吧。|知道了",
 }
 NEW_TOPICS = {
     "en": "A comet splits the sky above the harbour.|I unroll the star chart and mark a course for the nebula."
@@ -145,8 +146,12 @@ class Bench:
     async def speed(self, language: str, messages: int) -> list[object]:
         prose = Prose(language)
         story = [line(at, ("Ash", "Wren")[at % 2], prose.message(450, self.counter)) for at in range(messages)]
-        # Each line takes up a sentence of the past, so that every query does the whole work of filling a block.
-        lines = [prose.message(200, self.counter) + "\n" + prose.chance.choice(story).text[:80] for _ in range(200)]
+        # Each line ends by asking after a sentence of the past, so that it does the whole work of filling a block.
+        asking = "Remember {}?" if language == "en" else "还记得{}吗？"
+        lines = [
+            prose.message(200, self.counter) + "\n" + asking.format(sentences(one.text)[0].rstrip(".。"))
+            for one in prose.chance.choices(story, k=200)
+        ]
         scene = [one.text for one in story[-3:]]
         with tempfile.TemporaryDirectory() as folder, closing(open_database(Path(folder) / "bench.db")) as db:
             start = time.process_time()
@@ -215,10 +220,7 @@ def made_up(language: str) -> Conversation:
     return Conversation(f"made-up {language}-1", language, story, questions)
 
 
-async def run(data: Path | None, semantic: bool, messages: int) -> None:
-    talks = [read(path) for path in sorted(data.glob("*.json"))] if data else [made_up("en"), made_up("zh")]
-    if not talks:
-        raise click.UsageError(f"{data} holds no .json files; give the folder of the conversations.")
+async def run(talks: list[Conversation], semantic: bool, messages: int) -> None:
     bench = Bench(TokenCounter(), LocalEmbedder() if semantic else None)
     bench.counter.load(TOKENIZER)
     click.echo(await bench.evidence(talks) + "\n")
@@ -235,8 +237,11 @@ async def run(data: Path | None, semantic: bool, messages: int) -> None:
 @click.option("--semantic", is_flag=True, help="Add the local embedding model.")
 @click.option("--messages", default=10_000, type=click.IntRange(0), help="The timed story's length; 0 skips timing.")
 def main(data: Path | None, semantic: bool, messages: int) -> None:
+    talks = [read(path) for path in sorted(data.glob("*.json"))] if data else [made_up("en"), made_up("zh")]
+    if not talks:
+        raise click.UsageError(f"{data} holds no .json files; give the folder of the conversations.")
     try:
-        asyncio.run(run(data, semantic, messages))
+        asyncio.run(run(talks, semantic, messages))
     except BridgeError as error:
         raise click.ClickException(error.message) from error
 

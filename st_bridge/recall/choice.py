@@ -9,14 +9,15 @@ from st_bridge.recall.ranking import Hit, Likeness, rank
 from st_bridge.recall.shelf import Reach
 from st_bridge.recall.words import is_character, is_everyday
 
-# How far below the best score a passage may be, and how many may come, when a line calls for the past or only brushes it.
+# Margins say how far below the best score a passage may be.
 MARGIN_IF_DIRECT = 6.5
+MARGIN_WITH_MEANING = 10.0  # which spreads the scores wider
 MARGIN_BY_MEANING = 4.0
 MARGIN = 2.5
 MOST_BRUSHED = 3
 MOST_TOUCHES = 3
-TOUCH_MARGIN = 2.0
-CLOSE_ENOUGH = 0.17  # for meaning alone to bring a passage back
+TOUCH_MARGIN = 0.01  # just behind the best
+CLOSE_ENOUGH = 0.14  # for meaning alone to bring a passage back
 PASSAGES_PER_CLOSENESS = 100  # one more for each hundredth above that
 PIN_BONUS = 10.0
 MOST_FADING = 2.0  # in points of score
@@ -30,7 +31,9 @@ def choose(reach: Reach, cues: Cues, likeness: Likeness | None, options: Options
         return []
     touched = {touch.number for touch in focus.touches[:MOST_TOUCHES]}
     ranked = rank(reach, focus, likeness, {*pinned, *touched})
-    relevant = touched | {hit.number for hit in _relevant(ranked, focus, alike)}
+    relevant = touched | {
+        hit.number for hit in _relevant(ranked, focus, alike, MARGIN_WITH_MEANING if likeness else MARGIN_IF_DIRECT)
+    }
     best = ranked[0].score if ranked else 0
     hits = [hit for hit in ranked if hit.number in relevant or hit.number in pinned]
     for hit in hits:
@@ -45,10 +48,10 @@ def choose(reach: Reach, cues: Cues, likeness: Likeness | None, options: Options
     return sorted(hits, key=lambda hit: -hit.score)
 
 
-def _relevant(ranked: list[Hit], focus: Focus, alike: int) -> list[Hit]:
+def _relevant(ranked: list[Hit], focus: Focus, alike: int, margin: float) -> list[Hit]:
     if focus.direct:
         hits = [hit for hit in ranked if focus.telling or DATE in hit.reasons or MEANING in hit.reasons]
-        return [hit for hit in hits if hit.score >= hits[0].score - MARGIN_IF_DIRECT]
+        return [hit for hit in hits if hit.score >= hits[0].score - margin]
     worded = [hit for hit in ranked if not focus.telling.isdisjoint(hit.terms)]
     hits = [hit for hit in worded[:MOST_BRUSHED] if hit.score >= worded[0].score - MARGIN]
     if hits and focus.main.pull > Pull.TELLS:  # an answer often shares no word with its question

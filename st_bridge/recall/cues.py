@@ -1,4 +1,4 @@
-"""Reads a line for what it says about the past: its sentences' words, and whether they ask, look back or name someone."""
+"""Reads a line: its sentences' words, and whether they ask, look back or name someone."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from st_bridge.recall.words import fold, is_everyday, terms
 from st_bridge.story.clean import story_text
 
 LINE_CHARACTERS = 3_000  # of a longer line, the start and the end are read
-SCENE_CHARACTERS = 300  # from the end of each message
+SCENE_BYTES = 400  # from the end of each message: about as much in either script
 SCENE_MESSAGES = 2
 MOST_PARTS = 4  # of a line that are embedded
 _CAPITALISED = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
@@ -67,7 +67,7 @@ def _sentences(line: str) -> list[str]:
 
 
 def _ending(message: str) -> list[str]:
-    return sentences(story_text(message)[-SCENE_CHARACTERS:])
+    return sentences(story_text(message).encode(errors="replace")[-SCENE_BYTES:].decode(errors="ignore"))
 
 
 def _read(sentence: str, names: dict[str, re.Pattern[str]], *, alone: bool) -> Sentence:

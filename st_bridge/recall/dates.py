@@ -24,6 +24,7 @@ _FORMS = [
         r"\b(?:in|of|during) (?P<year>20\d\d)\b",
     )
 ]
+_MAY_HOLD_A_DATE = re.compile(rf"\d|{_MONTH}")
 _TOLD_WITHIN_DAYS = 8  # people tell of a day some time after it
 
 
@@ -50,8 +51,8 @@ class Period(NamedTuple):
 
 
 def periods(folded: str) -> list[Period]:
-    found = []
-    for form in _FORMS:
+    found: list[Period] = []
+    for form in _FORMS if _MAY_HOLD_A_DATE.search(folded) else ():
         for match in form.finditer(folded):
             parts = match.groupdict()
             month = parts.get("month") or "0"

@@ -7,18 +7,21 @@ stand together somewhere in the story.
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from heapq import nlargest
+from typing import TypeVar
 
 from st_bridge.recall.cues import Cues, Pull, Sentence
 from st_bridge.recall.shelf import Reach
 from st_bridge.recall.words import fold, is_everyday, terms, worth
 
+Item = TypeVar("Item")
+
 MOST_SENTENCES = 16
-MOST_TERMS = 40
-MOST_HOLDERS = 12_000  # of all chosen terms together, which bounds a query's time in any story
-_PROBED_HOLDERS = 200  # for each sentence
+MOST_TERMS = 30
+MOST_HOLDERS = 8_000  # of all chosen terms together, which bounds a query's time in any story
+_PROBED_TERMS = 10  # these two for each sentence
+_PROBED_HOLDERS = 120
 
 # Evidence is counted in words that the story uses only once: 1.0 is one such word, or two fairly common ones.
 ENOUGH = {Pull.TELLS: 1.5, Pull.ASKS: 1.1, Pull.NAMES: 0.25, Pull.LOOKS_BACK: 0.6}
@@ -32,6 +35,7 @@ NEIGHBOUR_SHARE = 0.6
 WEIGHT = {Pull.TELLS: 0.5, Pull.ASKS: 0.7, Pull.NAMES: 1.0, Pull.LOOKS_BACK: 1.0}
 EARLIER = 0.35  # than the last sentence that counts, since a line ends on its point
 BACKGROUND = 0.08  # the other sentences, and the scene
+BACKGROUND_TERMS = 150
 NAME = 0.15  # a speaker's name says who, and little about what
 
 
@@ -81,6 +85,11 @@ def rarity(count: int, size: int) -> float:
     return math.log(1 + (size - count + 0.5) / (count + 0.5))
 
 
+def highest(scores: Mapping[Item, float], most: int) -> list[Item]:
+    """Best first. For the sizes here a whole sort in C beats a heap in Python."""
+    return sorted(scores, key=scores.__getitem__, reverse=True)[:most]
+
+
 def _touch(reach: Reach, sentence: Sentence, among: int) -> Touch | None:
     """`among` is the number of sentences in the line: each is another chance of an accidental match."""
     unit, pull = rarity(1, reach.size), sentence.pull
@@ -89,7 +98,7 @@ def _touch(reach: Reach, sentence: Sentence, among: int) -> Touch | None:
         for term in sentence.terms
         if pull == Pull.LOOKS_BACK or not is_everyday(term)
     }
-    held = {term: holders for term in weights if (holders := reach.holders(term))}
+    held = {term: reach.holders(term) for term in sorted(filter(reach.count, weights), key=reach.count)[:_PROBED_TERMS]}
     touches = []
     for number in _likeliest(held, weights):
         found = {term: weights[term] * _nearness(holders, number) for term, holders in held.items()}
@@ -108,7 +117,8 @@ def _touch(reach: Reach, sentence: Sentence, among: int) -> Touch | None:
 
 
 def _weigh(cues: Cues, counted: list[Sentence]) -> dict[str, float]:
-    weights = {term: BACKGROUND for sentence in [*cues.scene, *cues.sentences] for term in sentence.terms}
+    around = [term for sentence in [*cues.scene, *cues.sentences] for term in sentence.terms if len(term) > 1]
+    weights = dict.fromkeys(around[-BACKGROUND_TERMS:], BACKGROUND)
     pulls = [WEIGHT[s.pull] * (1 if s is counted[-1] or s.pull == Pull.LOOKS_BACK else EARLIER) for s in counted]
     for pull, sentence in sorted(zip(pulls, counted, strict=True), key=lambda pair: pair[0]):
         weights |= dict.fromkeys(terms(fold(" ".join(sentence.speakers))), NAME * pull / max(pulls))
@@ -119,12 +129,13 @@ def _weigh(cues: Cues, counted: list[Sentence]) -> dict[str, float]:
 def _likeliest(held: dict[str, Sequence[int]], weights: dict[str, float]) -> list[int]:
     scores: defaultdict[int, float] = defaultdict(float)
     room = _PROBED_HOLDERS
-    for term in sorted(held, key=lambda term: len(held[term])):
-        for number in held[term][:room]:
-            scores[number] += weights[term]
-        if (room := room - len(held[term])) <= 0:
+    for term, holders in held.items():
+        weight = weights[term]
+        for number in holders[:room]:
+            scores[number] += weight
+        if (room := room - len(holders)) <= 0:
             break
-    return nlargest(3, scores, key=scores.__getitem__)
+    return highest(scores, 2)
 
 
 def _nearness(holders: Sequence[int], number: int) -> float:
@@ -138,7 +149,7 @@ def _choose(reach: Reach, weights: dict[str, float]) -> dict[str, float]:
     found = {term: weights[term] * worth(term) * rarity(count, reach.size) for term, count in counts.items()}
     chosen: dict[str, float] = {}
     room = MOST_HOLDERS
-    for term in nlargest(MOST_TERMS, found, key=found.__getitem__):
+    for term in highest(found, MOST_TERMS):
         if counts[term] <= room or not chosen:
             chosen[term] = found[term]
             room -= counts[term]

@@ -23,10 +23,12 @@ STOP_WORDS = frozenset(
     """)
 )
 
-# Characters that say nothing alone. They still count as half of a pair, as in 的士 or 我家.
+# Characters that say nothing alone. They still count as half of a pair, as in 地图 or 会议.
 STOP_CHARACTERS = frozenset(
     "的了着过得地是在有和与及或也都就还又再才很太不没吗呢吧啊呀哦嗯哈啦嘛么我你您他她它们这那哪什怎个把被给对从向为之而但却并好去来要会能可以"
 )
+# A pair with one of these is nearly always an accident of where two words meet.
+PARTICLES = frozenset("的了着吗呢吧啊呀哦嗯嘛我你您他她它们这那是在也就很")
 
 # A stemmer only strips endings, and a question asks "did you buy" of what the story told as "bought".
 BASE_FORMS = {
@@ -61,11 +63,12 @@ EVERYDAY = """
     walk step move come leave follow stand sit stay enter reach take give put make keep hold pull push open close
     think know feel want need like love hope guess mean try help find use agree understand wonder believe
     eye hand head face lip voice breath shoulder arm finger slowly softly quietly gently quickly slightly finally
-    点头 摇头 抬头 低头 转身 回头 微笑 笑了 笑着 叹气 叹了口气 皱眉 耸肩 眨眼 挥手 看着 看了看 看向 望着 听着 说道 问道 回答
-    坐下 站起 起身 走吧 走了 走过去 跟上 跟着 跟了 上去 下去 下来 起来 过来 过去 出去 进去 回去 回来 出发 等等 等着 一下 一起
-    继续 然后 接着 现在 今天 明天 早上 早安 中午 晚上 晚安 时候 一会儿 马上 已经 一直 一点 一些 有点 真的 当然 其实 只是
-    谢谢 抱歉 对不起 没事 没关系 没问题 再见 行吧 不错 知道 明白 觉得 感觉 喜欢 开心 高兴 准备 开始 事情 东西 这样 那样 怎么样
-    轻轻 慢慢 缓缓 微微 眼睛 声音 呵呵 嘿嘿 嘻嘻 哎呀 如果 因为 所以 应该 可能 自己
+    点头 摇头 抬头 低头 转身 回头 微笑 笑了 笑着 叹气 叹了口气 皱眉 耸肩 眨眼 挥手 看着 看了看 看向 望着 听着
+    说道 问道 回答 坐下 站起 起身 走吧 走了 走过去 跟上 跟着 跟了 上去 下去 下来 起来 过来 过去 出去 进去
+    回去 回来 出发 等等 等着 一下 一起 继续 然后 接着 现在 今天 明天 早上 早安 中午 晚上 晚安 时候 一会儿
+    马上 已经 一直 一点 一些 有点 真的 当然 其实 只是 谢谢 抱歉 对不起 没事 没关系 没问题 再见 行吧 不错 知道
+    明白 觉得 感觉 喜欢 开心 高兴 准备 开始 事情 东西 这样 那样 怎么样 轻轻 慢慢 缓缓 微微 眼睛 声音 呵呵
+    嘿嘿 嘻嘻 哎呀 如果 因为 所以 应该 可能 自己
 """
 
 # The patterns below read folded text: lower case, simplified characters, and ? for ？.
@@ -73,7 +76,8 @@ QUESTION = re.compile(
     r"\?|^\W*(?:what|where|who|why|how|which|when (?:did|was|is|do))\b|\btell me\b|什么|哪|谁|吗|多少|告诉我"
 )
 LOOKS_BACK = re.compile(
-    r"\b(?:(?:remember|forg[eo]t)(?! to\b)|recall|reminds? me of|promised|swore|back (?:when|then)|last time|that (?:night|day|time)\b"
+    r"\b(?:(?:remember|forg[eo]t)(?! to\b)|recall|reminds? me of|promised|swore"
+    r"|back (?:when|then)|last time|that (?:night|day|time)\b"
     r"|th(?:ink|ought) back|you (?:once )?(?:said|told|gave|mentioned))"
     r"|记得|想起|忘了|答应过|说过|提过|上次|那天|那晚|那次|当初|当时|当年|来着"
 )

@@ -11,9 +11,11 @@ from st_bridge.recall.shelf import Shelf, shared_start
 from st_bridge.store.migrations import migrations
 from st_bridge.story import Line
 
-SLICE_CHARACTERS = 6_000  # a few milliseconds of work
-REMAINDER_CHARACTERS = 100_000  # what a query will index by itself
-SHELVED_TERMS = 3_000_000  # held in memory, beside the story in use
+SLICE_CHARACTERS = 4_000  # a few milliseconds of work
+REMAINDER_CHARACTERS = 80_000  # what a query will index by itself
+SHELVED_TERMS = 5_000_000  # held in memory, beside the story in use
+_SHELF_OVERHEAD = 10_000
+_SLICE_LINES = 100
 _LINE_OVERHEAD = 60  # a message's fixed cost, in characters
 
 
@@ -29,84 +31,113 @@ class Index:
         self._db = db
         # By the key of the first message, so that a branch takes over its parent's shelf up to the fork.
         self._shelves: OrderedDict[int, Shelf] = OrderedDict()
+        self._loading: list[int] = []  # these are not evicted, or two large stories could undo each other for ever
 
     def shelf(self, story: Sequence[Line]) -> Shelf:
         """A shelf that starts with the story, or holds only the start of it if too much is not indexed yet."""
-        for _ in self.fill(story, REMAINDER_CHARACTERS):
-            pass
-        return self._shelf_for(story)
-
-    def fill(self, story: Sequence[Line], allowance: float) -> Iterator[None]:
-        """Shelve the story a slice at a time, indexing at most `allowance` characters that are new."""
-        keys = [line.key for line in story]
-        shelf, expected, standing = None, (0, [0]), 0
-        while True:
-            # Between slices another branch of the story may have used the shelf.
-            if shelf is not (shelf := self._shelf_for(story)) or expected != (len(shelf.keys), shelf.keys[-1:]):
-                standing = shared_start(shelf.keys, keys)
-            if standing == len(keys):
-                return
-            if len(shelf.keys) > 2 * standing:
-                self._shelves[keys[0]] = Shelf()  # quicker than taking most of it off
-            elif len(shelf.keys) > standing:
-                for line in _slice(shelf.lines[: standing - 1 : -1][:100]):
-                    shelf.pop(self.stored(line.key) or [])
-            else:
-                lines = _slice(story[standing : standing + 100])
-                allowance = self._shelve(shelf, lines, allowance)
-                if len(shelf.keys) < standing + len(lines):
-                    return
-                standing = len(shelf.keys)
-            expected = (len(shelf.keys), shelf.keys[-1:])
-            yield
-
-    def indexed(self, keys: Sequence[int]) -> int:
-        found = "SELECT count(*) FROM json_each(?) JOIN recall_passages ON message = value"
-        return int(self._db.execute(found, [json.dumps(keys)]).fetchone()[0])
-
-    def forget(self, keys: Collection[int]) -> None:
-        self._db.conn.executemany("DELETE FROM recall_passages WHERE message = ?", [(key,) for key in keys])
-        # A shelf's vocabulary outlives the lines that were taken off it, so none is kept.
-        self._shelves.clear()
-
-    def _shelf_for(self, story: Sequence[Line]) -> Shelf:
         if not story:
             return Shelf()
-        shelf = self._shelves.pop(story[0].key, None) or Shelf()
-        while sum(held.totals[-1] + 10_000 for held in self._shelves.values()) > SHELVED_TERMS:
-            self._shelves.popitem(last=False)
-        self._shelves[story[0].key] = shelf
-        return shelf
-
-    def _shelve(self, shelf: Shelf, lines: Sequence[Line], allowance: float) -> float:
-        """Returns what is left of the allowance. Rows are written first: a shelf never holds what is not stored."""
-        ready, rows = [], []
-        for line in lines:
-            found = self.stored(line.key)
-            if found is None:
-                if len(line.text) > allowance:
+        if unshelved := self._unshelved(story):
+            allowance = REMAINDER_CHARACTERS
+            for size in self.write(unshelved):
+                if (allowance := allowance - size) <= 0:
                     break
-                allowance -= len(line.text) + _LINE_OVERHEAD
-                # A tool's result is not story, and may quote text that has since left it.
-                found = [] if line.role == "tool" else pieces(line.text)
-                rows.append((line.key, json.dumps(found, ensure_ascii=False, separators=(",", ":"))))
-            ready.append((line, found))
-        if rows:
+            for _ in self.load(story):
+                pass
+        return self._shelf_for(story[0].key)
+
+    def write(self, lines: Sequence[Line]) -> Iterator[int]:
+        """Index the lines that are new, oldest first. Yields the size of each slice once it is stored."""
+        new = self.missing(lines)
+        at = 0
+        while part := _slice(new[at : at + _SLICE_LINES]):
+            # A tool's result is not story, and may quote text that has since left it.
+            rows = [(line.key, _packed([] if line.role == "tool" else pieces(line.text))) for line in part]
             with self._db.atomic():
                 self._db.conn.executemany("INSERT OR IGNORE INTO recall_passages VALUES (?, ?)", rows)
-        for line, found in ready:
-            shelf.add(line, found)
-        return allowance
+            at += len(part)
+            yield sum(map(_size, part))
+
+    def load(self, story: Sequence[Line]) -> Iterator[None]:
+        """Shelve the story, a slice at a time, up to its first line that is not indexed."""
+        keys = [line.key for line in story]
+        shelf, changes, standing = None, 0, 0
+        self._loading.append(keys[0])
+        try:
+            while True:
+                # Between slices, a query on another branch of the story may have used the shelf.
+                if shelf is not (shelf := self._shelf_for(keys[0])) or changes != shelf.changes:
+                    standing = shared_start(shelf.keys, keys)
+                if standing == len(keys):
+                    return
+                if len(shelf.keys) > standing:
+                    self._take_off(shelf, standing)
+                elif self._put_on(shelf, _slice(story[standing : standing + _SLICE_LINES])):
+                    standing = len(shelf.keys)
+                else:
+                    return
+                changes = shelf.changes
+                yield
+        finally:
+            self._loading.remove(keys[0])
+
+    def missing(self, lines: Sequence[Line]) -> list[Line]:
+        if lines and lines[0].key in self._shelves:
+            lines = self._unshelved(lines)
+        query = "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT message FROM recall_passages)"
+        keys = {key for (key,) in self._db.execute(query, [json.dumps([line.key for line in lines])])}
+        return [line for line in lines if line.key in keys]
 
     def stored(self, key: int) -> list[Piece] | None:
         row = self._db.conn.execute("SELECT passages FROM recall_passages WHERE message = ?", [key]).fetchone()
         return [Piece(*piece) for piece in json.loads(row[0])] if row else None
 
+    def forget(self, keys: Collection[int]) -> None:
+        self._db.conn.executemany("DELETE FROM recall_passages WHERE message = ?", [(key,) for key in keys])
+        for first in [first for first, shelf in self._shelves.items() if not shelf.ever_held.isdisjoint(keys)]:
+            del self._shelves[first]
+
+    def _unshelved(self, story: Sequence[Line]) -> Sequence[Line]:
+        return story[shared_start(self._shelf_for(story[0].key).keys, [line.key for line in story]) :]
+
+    def _shelf_for(self, first: int) -> Shelf:
+        shelf = self._shelves.pop(first, None) or Shelf()
+        room = SHELVED_TERMS
+        for other in reversed(list(self._shelves)):
+            room -= self._shelves[other].totals[-1] + _SHELF_OVERHEAD
+            if room < 0 and other not in self._loading:
+                del self._shelves[other]
+        self._shelves[first] = shelf
+        return shelf
+
+    def _take_off(self, shelf: Shelf, standing: int) -> None:
+        for line in _slice(shelf.lines[max(standing, len(shelf.lines) - _SLICE_LINES) :][::-1]):
+            found = self.stored(line.key)
+            if found is None or len(shelf.keys) > 2 * standing:  # starting again is then the quicker way
+                self._shelves[shelf.keys[0]] = Shelf()
+                return
+            shelf.pop(found)
+
+    def _put_on(self, shelf: Shelf, lines: Sequence[Line]) -> bool:
+        for line in lines:
+            if (found := self.stored(line.key)) is None:
+                return False
+            shelf.add(line, found)
+        return True
+
+
+def _packed(found: list[Piece]) -> str:
+    return json.dumps(found, ensure_ascii=False, separators=(",", ":"))
+
+
+def _size(line: Line) -> int:
+    return len(line.text) + _LINE_OVERHEAD
+
 
 def _slice(lines: Sequence[Line]) -> Sequence[Line]:
     size = 0
     for count, line in enumerate(lines, 1):
-        size += len(line.text) + _LINE_OVERHEAD
+        size += _size(line)
         if size >= SLICE_CHARACTERS:
             return lines[:count]
     return lines

@@ -4,21 +4,21 @@ The weights are a softmax regression's, rounded, so a score is a log-odds: one p
 what the line is after.
 """
 
+from array import array
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import reduce
-from heapq import nlargest
 from operator import or_
 from typing import Protocol
 
 from st_bridge.recall.dates import day_of
-from st_bridge.recall.focus import Focus
+from st_bridge.recall.focus import Focus, highest
 from st_bridge.recall.passages import Trait
 from st_bridge.recall.query import DATE, MEANING, NEARBY, SPEAKER
 from st_bridge.recall.shelf import Reach
 
 SEEDS = 50  # the best passages by their own words; they and their neighbours are scored in full
-SEED_HOLDERS = 3_000
+SEED_HOLDERS = 2_000
 DATED = 120
 LENGTH_MATTERS = 0.3  # BM25's b
 
@@ -37,9 +37,9 @@ NEWS = 1.0  # how new the passage's words were to the story: the first telling i
 
 # For each standard deviation of likeness. A line that only brushes the past shares few words with it, so there the
 # meaning leads and the words count for less.
-LIKENESS_IF_DIRECT = 0.6
+LIKENESS_IF_DIRECT = 0.9
 LIKENESS = 1.5
-WORDS_BESIDE_LIKENESS = 0.4
+WORDS_BESIDE_LIKENESS = 0.25
 STANDS_OUT = 2.5
 
 
@@ -68,7 +68,7 @@ class Words:
         self._weights = list(weights.values())
         self._sums = {0: 0.0}
         self._average = reach.shelf.totals[reach.size] / reach.size or 1
-        self._bits = bits = [0] * reach.size
+        self._bits = bits = array("I", [0]) * reach.size  # room for 32 terms
         rough: defaultdict[int, float] = defaultdict(float)
         for at, (term, weight) in enumerate(weights.items()):
             bit, holders = 1 << at, reach.holders(term)
@@ -76,7 +76,7 @@ class Words:
                 bits[number] |= bit
             for number in holders[: max(SEED_HOLDERS - len(rough), 0)]:
                 rough[number] += weight
-        self.seeds = nlargest(SEEDS, nlargest(3 * SEEDS, rough, key=rough.__getitem__), key=self.own)
+        self.seeds = highest({number: self.own(number) for number in highest(rough, 2 * SEEDS)}, SEEDS)
 
     def own(self, number: int) -> float:
         if not 0 <= number < self._reach.size or not self._bits[number]:
@@ -89,8 +89,12 @@ class Words:
         return self._weigh(reduce(or_, self._bits[max(number - before, 0) : number + after + 1]))
 
     def held(self, number: int) -> list[str]:
-        bits = self._bits[number]
-        return [term for at, term in enumerate(self._terms) if bits >> at & 1] if bits else []
+        bits, found = self._bits[number], []
+        while bits:
+            top = bits.bit_length() - 1
+            found.append(self._terms[top])
+            bits ^= 1 << top
+        return found
 
     def _weigh(self, bits: int) -> float:
         if bits not in self._sums:

@@ -1,10 +1,10 @@
 """Recall's one door: indexing, recalling, searching and forgetting."""
 
 import asyncio
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
+from weakref import WeakValueDictionary
 
 from sqlite_utils import Database
 
@@ -35,19 +35,31 @@ class Recaller:
         self._counter = counter
         self._index = Index(db)
         self._vectors = Vectors(db)
+        self._loading: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._jobs: dict[object, set[int]] = {}  # for each running job, what was forgotten since it began
 
     async def index(self, story: Sequence[Line]) -> None:
         """Index what is new, in slices of a few milliseconds."""
-        await self._fill(story, math.inf)
+        story = list(story)
+        with self._job() as forgotten:
+            for _ in self._index.write(story):
+                await asyncio.sleep(0)
+                if _touches(forgotten, story):
+                    return
+        await self.load(story)
 
     async def load(self, story: Sequence[Line]) -> None:
         """Bring what is indexed into memory in slices. After a restart, `recall` would else do so in one go."""
-        await self._fill(story, 0)
+        if not (story := list(story)):
+            return
+        # Branches share a shelf, and two that loaded at once would undo each other's work.
+        async with self._loading.setdefault(story[0].key, asyncio.Lock()):
+            for _ in self._index.load(story):
+                await asyncio.sleep(0)
 
     def progress(self, story: Sequence[Line]) -> tuple[int, int]:
         """How many of the story's messages are indexed, and how many it has."""
-        return self._index.indexed([line.key for line in story]), len(story)
+        return len(story) - len(self._index.missing(story)), len(story)
 
     async def embed(self, story: Sequence[Line], embedder: Embedder) -> None:
         """Give the story's passages their vectors, a batch at a time. What is done stays done if a batch fails."""
@@ -105,14 +117,6 @@ class Recaller:
     def search(self, story: Sequence[Line], text: str, most: int = 10) -> list[Passage]:
         """The messages of the whole story that hold the words of `text`, best first, each by its best passage."""
         return search(Reach(self._index.shelf(story), len(story)), text, most)
-
-    async def _fill(self, story: Sequence[Line], allowance: float) -> None:
-        story = list(story)
-        with self._job() as forgotten:
-            for _ in self._index.fill(story, allowance):
-                await asyncio.sleep(0)
-                if _touches(forgotten, story):
-                    return
 
     @contextmanager
     def _job(self) -> Iterator[set[int]]:

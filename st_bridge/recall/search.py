@@ -1,10 +1,9 @@
 """Search as a person expects it: only passages that hold the words, and the exact phrase first."""
 
 from collections import defaultdict
-from heapq import nlargest
 
 from st_bridge.recall.cues import LINE_CHARACTERS
-from st_bridge.recall.focus import MOST_TERMS, rarity
+from st_bridge.recall.focus import MOST_TERMS, highest, rarity
 from st_bridge.recall.matches import Spelling, snippet
 from st_bridge.recall.query import Passage
 from st_bridge.recall.shelf import Reach
@@ -21,13 +20,13 @@ def search(reach: Reach, text: str, most: int) -> list[Passage]:
     rarities = {
         term: worth(term) * rarity(reach.count(term), reach.size) for term in terms(phrase) if reach.count(term)
     }
-    weights = {term: rarities[term] for term in nlargest(MOST_TERMS, rarities, key=rarities.__getitem__)}
+    weights = {term: rarities[term] for term in highest(rarities, MOST_TERMS)}
     scores: defaultdict[int, float] = defaultdict(float)
     whole = sum(weights.values())
     for term, weight in weights.items():
         for number in reach.holders(term):
             scores[number] += weight / whole
-    numbers = nlargest(max(most, _READ_CLOSELY), scores, key=scores.__getitem__) or _scan(reach, phrase, most)
+    numbers = highest(scores, max(most, _READ_CLOSELY)) or _scan(reach, phrase, most)
 
     spelling, found = Spelling(text), []
     for number in numbers:

@@ -5,20 +5,24 @@ All counts come from here, so nothing outside the story can sway a ranking. Pass
 """
 
 import math
+import sys
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
-from functools import partial
 
 from st_bridge.recall.dates import day_of
 from st_bridge.recall.passages import Piece
 from st_bridge.story import Line
 
+_WIDTH = array("I").itemsize
+
 
 class Shelf:
     def __init__(self) -> None:
+        self.changes = 0
+        self.ever_held: set[int] = set()  # a line that was taken off leaves its words behind as empty entries
         self.keys: list[int] = []
         self.lines: list[Line] = []
         self.firsts = [0]  # the number of each line's first passage, and of the next passage to come
@@ -30,20 +34,24 @@ class Shelf:
         self.totals = array("Q", [0])  # terms in all passages before this one
         self.speakers: dict[str, int] = {}  # each name's first position
         self.days: dict[date, list[int]] = {}
-        self._holders: defaultdict[str, array[int]] = defaultdict(partial(array, "I"))
+        # Packed numbers. As arrays, a million of them would make each run of the garbage collector a visible pause.
+        self._holders: defaultdict[str, bytearray] = defaultdict(bytearray)
 
     def add(self, line: Line, pieces: Sequence[Piece]) -> None:
         position, holders = len(self.keys), self._holders
         for number, piece in enumerate(pieces, len(self.positions)):
             lists = list(map(holders.__getitem__, piece.terms.split()))
+            packed = number.to_bytes(_WIDTH, sys.byteorder)
             for numbers in lists:
-                numbers.append(number)
+                numbers += packed
             self.news.append(_news(list(map(len, lists)), number))
             self.traits.append(piece.traits)
             self.positions.append(position)
             self.starts.append(piece.start)
             self.ends.append(piece.end)
             self.totals.append(self.totals[-1] + len(lists))
+        self.changes += 1
+        self.ever_held.add(line.key)
         self.keys.append(line.key)
         self.lines.append(line)
         self.firsts.append(len(self.positions))
@@ -51,11 +59,23 @@ class Shelf:
         if day := day_of(line.date):
             self.days.setdefault(day, []).append(position)
 
+    def count(self, term: str, before: int) -> int:
+        packed = self._holders.get(term)
+        if not packed:
+            return 0
+        if int.from_bytes(packed[-_WIDTH:], sys.byteorder) < before:
+            return len(packed) // _WIDTH
+        return bisect_left(memoryview(packed).cast("I"), before)
+
+    def holders(self, term: str, most: int) -> Sequence[int]:
+        return array("I", self._holders[term][: most * _WIDTH]) if most else ()
+
     def pop(self, pieces: Sequence[Piece]) -> None:
         """Take the last line off again, given the pieces that it was added with."""
         for piece in pieces:
             for term in piece.terms.split():
-                self._holders[term].pop()
+                del self._holders[term][-_WIDTH:]
+        self.changes += 1
         self.keys.pop()
         self.firsts.pop()
         line, first = self.lines.pop(), self.firsts[-1]
@@ -74,16 +94,19 @@ class Reach:
         self.shelf = shelf
         self.messages = min(messages, len(shelf.keys))
         self.size = shelf.firsts[self.messages]
+        self._counts: dict[str, int] = {}
 
     @property
     def speakers(self) -> list[str]:
         return [name for name, first in self.shelf.speakers.items() if first < self.messages]
 
     def count(self, term: str) -> int:
-        return bisect_left(self.shelf._holders.get(term, ()), self.size)
+        if term not in self._counts:
+            self._counts[term] = self.shelf.count(term, self.size)
+        return self._counts[term]
 
     def holders(self, term: str) -> Sequence[int]:
-        return self.shelf._holders.get(term, ())[: self.count(term)]
+        return self.shelf.holders(term, self.count(term))
 
     def passages_of(self, position: int) -> range:
         return range(*self.shelf.firsts[position : position + 2]) if position < self.messages else range(0)
@@ -95,10 +118,11 @@ class Reach:
         return self.line(number).text[self.shelf.starts[number] : self.shelf.ends[number]]
 
 
-def _news(uses: list[int], before: int) -> float:
+def _news(sizes: list[int], before: int) -> float:
     """From 0 to 4: how rare a passage's terms had been until then, and how many of them were quite new."""
-    rarities = len(uses) - sum(map(math.log, uses)) / math.log(before + 20)
-    return 2 * (rarities + uses.count(1)) / (len(uses) + 3)
+    uses = math.log(math.prod(sizes) // _WIDTH ** len(sizes))  # one logarithm for all of them
+    rarities = len(sizes) - uses / math.log(before + 20)
+    return 2 * (rarities + sizes.count(_WIDTH)) / (len(sizes) + 3)
 
 
 def shared_start(ours: list[int], theirs: list[int]) -> int:

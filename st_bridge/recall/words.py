@@ -8,7 +8,7 @@ from operator import add
 import snowballstemmer  # type: ignore[import-untyped, unused-ignore]
 from opencc_purepy import OpenCC  # type: ignore[import-untyped, unused-ignore]
 
-from st_bridge.recall.grammar import BASE_FORMS, EVERYDAY, STOP_CHARACTERS, STOP_WORDS
+from st_bridge.recall.grammar import BASE_FORMS, EVERYDAY, PARTICLES, STOP_CHARACTERS, STOP_WORDS
 
 # Thai, kana, Han and Hangul. Korean has spaces, but its particles cling to the word.
 _UNSPACED = "\u0e01-\u0e4e\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af"
@@ -59,20 +59,15 @@ def terms(folded: str) -> list[str]:
 
 def worth(term: str) -> float:
     """Against a word of a spaced script. A word of two characters is three terms, and should count about once."""
-    return (CHARACTER if len(term) == 1 else PAIR) if is_unspaced(term) else 1.0
+    return (CHARACTER if len(term) == 1 else PAIR) if _RUN.match(term) else 1.0
 
 
 def is_everyday(term: str) -> bool:
-    """A pair with a character that says nothing, such as 的剑, is mostly an accident of where two words meet."""
-    return term in _everyday_terms() or (len(term) == 2 and not STOP_CHARACTERS.isdisjoint(term))
+    return term in _everyday_terms() or not PARTICLES.isdisjoint(term)
 
 
 def is_character(term: str) -> bool:
-    return len(term) == 1 and is_unspaced(term)
-
-
-def is_unspaced(term: str) -> bool:
-    return term >= "\u0e01" and bool(_RUN.match(term))
+    return len(term) == 1 and bool(_RUN.match(term))
 
 
 def places(text: str) -> dict[str, tuple[int, int]]:
