@@ -52,7 +52,8 @@ def _subject(chat: ChatRequest, before: str, ask: str) -> str:
     texts = [*(text_of(message.content) for message in chat.messages[:-1]), before]
     begins = match[1].partition("”")[0] if (match := _BEGINS.search(ask)) else ""
     start = next((at for at in reversed(range(len(texts))) if begins in " ".join(texts[at].split())), 0)
-    return "\n".join(texts[start:])
+    # The scene's first message may be joined to whatever stood before it.
+    return "\n".join([texts[start][max(texts[start].rfind(begins), 0) :], *texts[start + 1 :]])
 
 
 def _digest(said: list[str], most: int, *, by_word: bool) -> str:

@@ -30,7 +30,7 @@ export function quote(desk, cited, ...more) {
 }
 
 /** Why a passage matched. The sidecar's own reasons are in brackets, and the rest are words. @param {string[]} why */
-export const reasons = why => el('span', {}, t('recall.why', { why: why.map(each => /^\[\w+\]$/.test(each) ? t(`recall.${each.slice(1, -1)}`) : `“${each}”`).join(', ') }));
+export const reasons = why => el('span', {}, t('recall.why', { why: (why.length ? why : ['[nearby]']).map(each => /^\[\w+\]$/.test(each) ? t(`recall.${each.slice(1, -1)}`) : `“${each}”`).join(', ') }));
 
 /**
  * A box that saves when the player leaves it.
