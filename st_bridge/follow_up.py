@@ -1,4 +1,4 @@
-"""What a turn leaves behind once the provider has taken it: its lane, any miss explained, and scene work."""
+"""What a turn leaves behind once the provider has taken it: its lane, any miss explained, and memory work."""
 
 from dataclasses import replace
 from itertools import accumulate
@@ -12,9 +12,10 @@ from st_bridge.ledger.meter import Account
 from st_bridge.ledger.money import spell
 from st_bridge.memory import Job, StoryPast
 from st_bridge.prose import shorten
-from st_bridge.providers import Call, Reply
+from st_bridge.providers import Call, Reply, fault_in
 from st_bridge.services import Services
 from st_bridge.side_calls import cheap_call
+from st_bridge.story import LastReply
 from st_bridge.turn import Notice, Turn
 
 SETTING_CHARACTERS = 1_200
@@ -55,13 +56,20 @@ def record_lane(
     services.states.save(turn.user, turn.chat, lanes.after(turn.card, call, plan.pieces, billed, now))
 
 
+def hold_reply(services: Services, turn: Turn, past: StoryPast, reply: Reply) -> None:
+    """Only a whole reply: what a client kept of a stopped or failed one cannot be known."""
+    if turn.kind == "gateway" and past.story and reply.finish_reason and not (reply.calls_tools or fault_in(reply)):
+        prefill = "".join(block.text for block in turn.blocks if block.part == "prefill")
+        services.states.save(turn.user, turn.chat, LastReply(after=past.story[-1].id, text=prefill + reply.content))
+
+
 def start_memory_work(
     services: Services, turn: Turn, past: StoryPast, plan: Plan, sent: Call, job: Job | None, account: Account
 ) -> None:
     if job:
         services.scenes.follow(_with_ride(services, job, turn, plan, sent), changed_past=bool(plan.event))
     if _is_long(turn, plan):
-        services.memory.index_in_background(turn, past, account)
+        services.memory.indexer.start(turn, past, account)
 
 
 def _is_long(turn: Turn, plan: Plan) -> bool:

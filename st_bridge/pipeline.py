@@ -20,6 +20,7 @@ from st_bridge.providers import Call, Chunk, Reply, fault_in
 from st_bridge.routing import Calibration, Decision, LastRoute, Price, Route, Situation, decide
 from st_bridge.services import Services
 from st_bridge.side_calls import cheap_call
+from st_bridge.story import Chat
 from st_bridge.thoughts import Ask, Thought, without_past_reasoning
 from st_bridge.tools import Toolbox
 from st_bridge.turn import Notice, Turn
@@ -46,7 +47,7 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
     past = services.past(chat, settings)
     account = Account(turn.user, turn.chat, turn.card, turn.id, settings.currency)
     cheap = cheap_call(turn.call, turn.deepseek, settings)
-    has_tools = settings.model_tools and turn.labelled
+    has_tools = tool_rounds.are_offered(turn, settings)
     turn = replace(
         turn,
         blocks=without_past_reasoning(turn.blocks, turn.call.shaping.thought_marks),
@@ -57,7 +58,7 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
     before = services.states.load(turn.user, turn.chat, Layout)
     view = before.views.get(turn.card, View())
     edited = view.version != turn.sources.version
-    plan, memory = await _plan(services, turn, past, before, account)
+    plan, memory = await _plan(services, turn, chat, past, before, account)
 
     # Route it, knowing what each lane has cached.
     price = _pricing(services, turn, plan, settings.currency)
@@ -79,8 +80,10 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
     yield Opening(decision.route, shown, plan.budget, len(memory.held.found))
 
     def keep_plan() -> None:
+        # The player or the model may have asked to compact since the plan was made.
+        is_asked = services.states.load(turn.user, turn.chat, Layout).turn_now and not before.turn_now
         for chat_id, state in (
-            (turn.chat, layout),
+            (turn.chat, layout.model_copy(update={"turn_now": True}) if is_asked else layout),
             (turn.chat, decision.last),
             (_card_record(turn), decision.calibration),
         ):
@@ -106,6 +109,7 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
         # Follow up.
         if taken and turn.chat:
             follow_up.record_lane(services, turn, plan, call, reply, settings.currency, edited=edited)
+            follow_up.hold_reply(services, turn, past, reply)
             follow_up.start_memory_work(services, turn, past, plan, call, job, account)
 
     if fault := fault_in(reply):
@@ -113,10 +117,10 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
 
 
 async def _plan(
-    services: Services, turn: Turn, past: StoryPast, layout: Layout, account: Account
+    services: Services, turn: Turn, chat: Chat, past: StoryPast, layout: Layout, account: Account
 ) -> tuple[Plan, Recollection]:
-    notebook = services.memory.open_notebook(turn, past)
-    wanted, has_notes = wanted_tokens(past.settings), any(entry.kind != "pin" for entry in notebook.entries)
+    notebook = services.memory.open_notebook(turn, chat, past)
+    wanted, has_notes = wanted_tokens(past.settings), notebook.has_notes
     plan = plan_prompt(Given(turn, past.story, layout, past.settings, past, services.counter, wanted, has_notes))
     if plan.budget is None:
         return plan, Recollection()

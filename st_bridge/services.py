@@ -54,7 +54,9 @@ class Services:
 
     def past(self, chat: Chat, settings: Settings) -> StoryPast:
         story = chat.story_with_hidden if settings.remember_hidden == "yes" else chat.story
-        return StoryPast(story, self.summaries, settings, self.counter)
+        entries = self.memory.notebooks.load(chat.user, chat.id).entries
+        reworded = {entry.subject: entry.text for entry in entries if entry.kind == "scene"}
+        return StoryPast(story, self.summaries, settings, self.counter, reworded)
 
     def layers(self, user: str, chat: str, card: str = "") -> Layers:
         """All that is remembered of a chat, up to its newest message."""

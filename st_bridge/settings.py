@@ -142,6 +142,14 @@ class SettingsStore:
                 if changes[name] is not None:
                     self._db.execute("INSERT INTO settings VALUES (?, ?, ?, ?, ?)", [*row, json.dumps(checked[name])])
 
+    def inherit(self, user: str, chat: str, parent: str) -> None:
+        """A branch starts with what was set for its parent."""
+        self._db.execute(
+            "INSERT OR IGNORE INTO settings SELECT user, scope, ?, name, value FROM settings"
+            " WHERE user = ? AND scope = 'chat' AND target = ?",
+            [chat, user, parent],
+        )
+
     def rename_card(self, user: str, old: str, new: str) -> None:
         query = "UPDATE OR REPLACE settings SET target = ? WHERE user = ? AND scope = 'card' AND target = ?"
         self._db.execute(query, [new, user, old])

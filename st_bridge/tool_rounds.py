@@ -7,9 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from st_bridge.errors import BridgeError
+from st_bridge.memory.borrowed import noted_terms
 from st_bridge.memory.notebook import reply_mark
 from st_bridge.providers import Call, Chunk, Message, Reply
+from st_bridge.settings import Settings
 from st_bridge.tools import TOOLS, Toolbox
+from st_bridge.turn import Turn
 
 PREFIX = "memory_"
 MOST_ROUNDS = 4
@@ -23,38 +26,65 @@ DEFINITIONS = [
 Send = Callable[[Call, Reply], AsyncGenerator[Chunk]]
 
 
+def are_offered(turn: Turn, settings: Settings) -> bool:
+    """Not beside a prefill or a continued reply: with tools, DeepSeek would take it for a finished one."""
+    return settings.model_tools and turn.labelled and turn.blocks[-1].role != "assistant"
+
+
 def with_tools(call: Call) -> Call:
-    return replace(call, options={**call.options, "tools": [*DEFINITIONS, *(call.options.get("tools") or ())]})
+    """Where the client has a tool of the same name, that one is kept."""
+    theirs = call.options.get("tools") or []
+    names = [_name(tool) for tool in theirs]
+    ours = [tool for tool in DEFINITIONS if _name(tool) not in names]
+    return replace(call, options={**call.options, "tools": [*ours, *theirs]})
 
 
 async def converse(send: Send, call: Call, toolbox: Toolbox, reply: Reply) -> AsyncGenerator[Chunk]:
     """Like `send`, with `reply` gathering what the client saw. Its usage stays the first call's, for the lane."""
+    names = [_name(tool) for tool in call.options["tools"] if tool in DEFINITIONS]
     said = ""  # of an unstreamed answer that only led up to a tool call
     try:
         for left in reversed(range(MOST_ROUNDS)):
-            step, calls, last = Reply(), _Calls(), None
+            step, calls = Reply(), _Calls(names)
+            ending: list[Chunk] = []  # from the one that ends a round of calls, to its usage
             async with aclosing(send(call, step)) as chunks:
                 async for chunk in chunks:
                     calls.take(chunk)
-                    if calls and (chunk.choice.get("finish_reason") or last):
-                        last = last or chunk
+                    if calls and (chunk.finish_reason or ending):
+                        ending.append(chunk)
                     else:
                         yield _shown(chunk, reply, "" if call.stream else said)
-            if last is None:
+            if not ending:
                 return
-            answers = [_answer(each, toolbox) for each in calls.ours]
-            if calls.theirs or not left:  # the client's own tools end the reply, as they would without ours
-                last.choice["finish_reason"] = "tool_calls" if calls.theirs else "stop"
-                last.message.update({"tool_calls": calls.theirs} if calls.theirs else {})
-                yield _shown(last, reply, "" if call.stream else said)
+            answers = [await _answer(each, toolbox) for each in calls.ours]
+            # The client's own tools end the reply, as they would without ours, and so does its length.
+            if calls.theirs or not left or step.finish_reason not in ("tool_calls", "stop"):
+                _close(ending[0], calls.theirs, "delta" if call.stream else "message")
+                for chunk in ending:
+                    yield _shown(chunk, reply, "" if call.stream else said)
                 return
             reply.usage, said = reply.usage or step.usage, said + step.content
             asked = {"role": "assistant", "content": step.content, "reasoning_content": step.reasoning}
-            call = replace(call, messages=[*call.messages, {**asked, "tool_calls": calls.ours}, *answers])
-            if left == 1:
-                call = replace(call, options={**call.options, "tool_choice": "none"})
+            call = _next_round(call, [{**asked, "tool_calls": calls.ours}, *answers], is_last=left == 1)
     finally:
         _keep(toolbox, reply.content)
+
+
+def _name(tool: dict[str, Any]) -> object:
+    described = tool.get("function")
+    return described.get("name") if isinstance(described, dict) else None
+
+
+def _next_round(call: Call, added: list[Message], *, is_last: bool) -> Call:
+    options = {**call.options, "tool_choice": "none"} if is_last else call.options
+    return replace(call, messages=[*call.messages, *added], options=options)
+
+
+def _close(chunk: Chunk, theirs: list[dict[str, Any]], part: str) -> None:
+    if theirs:
+        chunk.choice[part] = {**chunk.message, "tool_calls": theirs}
+    elif chunk.finish_reason == "tool_calls":
+        chunk.choice["finish_reason"] = "stop"
 
 
 def _shown(chunk: Chunk, reply: Reply, earlier: str) -> Chunk:
@@ -69,7 +99,8 @@ def _shown(chunk: Chunk, reply: Reply, earlier: str) -> Chunk:
 class _Calls:
     """Tool calls, put together from their pieces. Whose a call is shows only once its name is whole."""
 
-    def __init__(self) -> None:
+    def __init__(self, our_names: list[object]) -> None:
+        self._our_names = our_names
         self._calls: dict[int, dict[str, Any]] = {}
 
     def __bool__(self) -> bool:
@@ -85,23 +116,21 @@ class _Calls:
 
     @property
     def ours(self) -> list[dict[str, Any]]:
-        return [call for call in self._calls.values() if _is_ours(call)]
+        return [call for call in self._calls.values() if _name(call) in self._our_names]
 
     @property
     def theirs(self) -> list[dict[str, Any]]:
-        return [{**call, "index": at} for at, call in enumerate(c for c in self._calls.values() if not _is_ours(c))]
+        calls = [call for call in self._calls.values() if _name(call) not in self._our_names]
+        return [{**call, "index": at} for at, call in enumerate(calls)]
 
 
-def _is_ours(call: dict[str, Any]) -> bool:
-    name: str = call["function"]["name"]
-    return name.startswith(PREFIX) and name.removeprefix(PREFIX) in TOOLS
-
-
-def _answer(call: dict[str, Any], toolbox: Toolbox) -> Message:
+async def _answer(call: dict[str, Any], toolbox: Toolbox) -> Message:
     function = call["function"]
+    name = function["name"].removeprefix(PREFIX)
+    await toolbox.prepare(name)
     try:
-        result = toolbox.use(function["name"].removeprefix(PREFIX), json.loads(function["arguments"] or "{}"))
-    except ValueError:
+        result = toolbox.use(name, json.loads(function["arguments"] or "{}"))
+    except (ValueError, RecursionError):
         result = {"error": "The arguments are not JSON."}
     except BridgeError as error:
         result = {"error": error.message}
@@ -113,6 +142,9 @@ def _keep(toolbox: Toolbox, reply: str) -> None:
     if toolbox.held and (mark := reply_mark(reply)):
         notebooks = toolbox.services.memory.notebooks
         notebook = notebooks.load(toolbox.user, toolbox.chat)
+        story = toolbox.layers.past.story
         for entry in toolbox.held:
-            notebook.write(entry.model_copy(update={"reply": mark}), toolbox.layers.past.story)
+            words = f"{entry.subject if entry.kind == 'fact' else ''}\n{entry.text}"
+            ties = {"reply": mark, "borrowed": noted_terms(words, reply, story)}
+            notebook.write(entry.model_copy(update=ties), story)
         notebooks.save(toolbox.user, toolbox.chat, notebook)

@@ -85,6 +85,11 @@ class Toolbox:
         self.layers = self.services.layers(self.user, self.chat, self.card)
         self._numbers = self.services.archive.chat(self.user, self.chat).numbers
 
+    async def prepare(self, name: str) -> None:
+        """A search by itself would index only the start of a long story that is new to the archive."""
+        if name == "search":
+            await self.services.memory.recaller.index(self.layers.past.story)
+
     def use(self, name: str, arguments: object) -> dict[str, Any]:
         if name not in TOOLS:
             raise BridgeError("no_tool", f"There is no tool {name!r}; the tools are {', '.join(TOOLS)}.", 404)
@@ -120,6 +125,7 @@ class Toolbox:
     def _write(self, entry: Entry) -> None:
         self._check_may_write()
         if self.held is not None:
+            self.layers.notebook.check_room(len(self.held) + 1)
             self.held.append(entry)
         else:
             self.layers.notebook.write(entry, self.layers.past.story)

@@ -22,6 +22,9 @@ class Past(Protocol):
     def scene_ends(self, start: int, room: int) -> list[int]:
         """The positions after `start` at which a scene ends."""
 
+    def edition(self, end: int) -> str:
+        """Changes whenever the player rewords a summary of the messages before `end`."""
+
     def story_so_far(self, boundary: int, tokens: int, room: int, merged: int) -> tuple[str, int]:
         """The first `boundary` messages in at most `tokens`, and how many of them it tells only as an overview."""
 

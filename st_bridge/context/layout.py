@@ -19,6 +19,7 @@ class Chapter(Record):
     opened_with: int = 0  # how many messages the log held when the chapter turned
     text: str | None = ""  # the story so far; None once forgotten, to be made again if this chapter comes back
     merged: int = 0  # how many messages it tells only as an overview
+    edition: str = ""  # of the player's own words in it
     speaker: str = ""  # on whose turn it was written
     allowed: int = 0  # how many tokens it could take then
 

@@ -89,7 +89,7 @@ class _Planner:
 
     def plan(self) -> Plan:
         self._read_log()
-        if self.chapter.text is None:
+        if self.chapter.text is None or self.chapter.edition != self.given.past.edition(self.chapter.boundary):
             self._retell("rebuilt", self.chapter.merged)  # being right beats the cache
         elif chapters.is_cramped(self.chapter, self.turn.card, self.fixed.summary_tokens):
             self._retell("widened", 0)
@@ -140,7 +140,8 @@ class _Planner:
         tokens = self.fixed.summary_tokens
         text, merged = self.given.past.story_so_far(boundary, tokens, self.fixed.room, merged)
         chapter = chapters.open_chapter(self.story, boundary, text, merged)
-        return chapter.model_copy(update={"speaker": self.turn.card, "allowed": tokens})
+        edition = self.given.past.edition(boundary)
+        return chapter.model_copy(update={"speaker": self.turn.card, "allowed": tokens, "edition": edition})
 
     def _retell(self, event: Event, merged: int) -> None:
         retold = self._story_so_far(self.chapter.boundary, merged)

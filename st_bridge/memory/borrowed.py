@@ -1,26 +1,45 @@
 """A scene call that rides on the chat's prompt sees more than its scene, and may repeat some of it. Pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import regex
 
 from st_bridge.story import Line
 
+NO_KEY = -1
 _WORD = regex.compile(r"(?V1)[\w--\p{Han}]{4,}")
 _HAN_RUN = regex.compile(r"\p{Han}{3}")
 
 
 def borrowed_terms(written: str, seen: str, scene: Sequence[Line], earlier: Sequence[Line]) -> dict[str, int]:
     """The words of a card that come from earlier messages and not from its scene, each with one such message's key."""
-    written, seen, own = written.lower(), seen.lower(), "\n".join(line.text for line in scene).lower()
-    terms = {*_WORD.findall(written), *_HAN_RUN.findall(written, overlapped=True)}
-    return _sources({term for term in terms if term not in own and term in seen}, earlier)
+    seen, own = seen.lower(), "\n".join(line.text for line in scene).lower()
+    return _sources({term for term in _terms(written) if term not in own and term in seen}, earlier)
 
 
-def still_told(borrowed: Mapping[str, int], story: Sequence[Line], keys: set[int]) -> bool:
-    """Whether the story, whose keys are given, still holds every borrowed word somewhere."""
+def noted_terms(note: str, reply: str, story: Sequence[Line]) -> dict[str, int]:
+    """The same for a model's note, which may repeat anything that it saw, and its own reply, which has no key yet."""
+    terms, reply = _terms(note), reply.lower()
+    return _sources(terms, story) | {term: NO_KEY for term in terms if term in reply}
+
+
+def repeats_notes(written: str, notes: str, story: Sequence[Line], allowed: str) -> bool:
+    """Whether a card has words that only a chat's notes could have given it. A card is shared by every branch that
+    holds its scene, while a note is one chat's and may be from later on."""
+    allowed = allowed.lower()
+    terms = {term for term in _terms(written) & _terms(notes) if term not in allowed}
+    return len(_sources(terms, story)) < len(terms)
+
+
+def still_told(borrowed: Mapping[str, int], story: Sequence[Line], keys: Container[int], end: int) -> bool:
+    """Whether the story, whose keys are given, still holds every borrowed word before `end`. Later messages don't
+    count: they can go without the story so far being rebuilt."""
     orphans = {term for term, key in borrowed.items() if key not in keys}
-    return len(_sources(orphans, story)) == len(orphans)
+    return not orphans or len(_sources(orphans, story[:end])) == len(orphans)
+
+
+def _terms(text: str) -> set[str]:
+    return {*_WORD.findall(text.lower()), *_HAN_RUN.findall(text, overlapped=True)}
 
 
 def _sources(terms: set[str], lines: Sequence[Line]) -> dict[str, int]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from st_bridge.ledger.meter import Account
 from st_bridge.memory import asking
+from st_bridge.memory.borrowed import repeats_notes
 from st_bridge.memory.facts import gather_facts
 from st_bridge.memory.notebook import Entry
 from st_bridge.memory.past import StoryPast
-from st_bridge.memory.summaries import Span
+from st_bridge.memory.summaries import Card, Span
 from st_bridge.prose import rough_tokens
 from st_bridge.providers import Call, text_of
 
@@ -42,6 +43,11 @@ class Job:
             if each.kind == "fact" and not each.by_model and each.position <= span.end
         ]
         return list(dict.fromkeys([fact.subject for fact in facts] + own))[-MOST_SUBJECTS:]
+
+    def repeats_notes(self, card: Card, span: Span, known: Sequence[str]) -> bool:
+        """A call that rides has seen the memory block and the player's own summaries."""
+        notes = "\n".join(f"{each.subject if each.kind == 'fact' else ''} {each.text}" for each in self.notes)
+        return repeats_notes(card.own_words, notes, self.past.story[: span.end], "\n".join([self.setting, *known]))
 
     def alone(self, span: Span, known: Sequence[str]) -> Call:
         lines = self.past.story[span.start : span.end]

@@ -1,20 +1,21 @@
 """Everything that is remembered of one story, as of one point in it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from st_bridge.memory.facts import Known, gather_facts
 from st_bridge.memory.notebook import Entry, Kind, Notebook
 from st_bridge.memory.past import StoryPast
 from st_bridge.memory.persona import Persona, evolve
-from st_bridge.memory.summaries import Span
+from st_bridge.memory.summaries import Card, Span
 from st_bridge.story import Line
 
 
 @dataclass(frozen=True)
 class Layers:
-    """Scenes and the model's notes count if they lie before `until`. What the player wrote always does."""
+    """Scenes and the model's notes count if they lie before `until`. What the player wrote or approved always
+    does."""
 
     past: StoryPast
     notebook: Notebook
@@ -23,6 +24,16 @@ class Layers:
     @cached_property
     def scenes(self) -> list[Span]:
         return self.past.written_scenes(self.until)
+
+    @cached_property
+    def approved_since(self) -> list[Span]:
+        """The scenes from `until` on, with only the changes that the player has approved."""
+        verdicts, story, spans = self.notebook.verdicts, self.past.story, []
+        later = self.past.summaries.scenes(story, self.until, len(story)) if any(verdicts.values()) else {}
+        for _, span in sorted(later.items()):
+            if span.card and (changes := [change for change in span.card.changes if verdicts.get(change.id)]):
+                spans.append(replace(span, card=Card(changes=changes)))
+        return spans
 
     @cached_property
     def standing(self) -> list[Entry]:
@@ -40,7 +51,7 @@ class Layers:
         return [entry for entry in self.entries if entry.kind == kind]
 
     def persona(self, who: str) -> Persona:
-        return evolve(who, self.scenes, self.entries, self.notebook, self.past.settings)
+        return evolve(who, [*self.scenes, *self.approved_since], self.entries, self.notebook, self.past.settings)
 
     def anchor_text(self, who: str) -> str | None:
         """The anchor, if somebody has worded it themselves."""

@@ -36,6 +36,9 @@ class _Booked:
         except BridgeError:
             self.ledger.refuse(row, None)
             raise
+        except asyncio.CancelledError:
+            self.ledger.estimate(row, "stopped", 0, 0, None)
+            raise
         self.ledger.estimate(row, "done", 0, 0, None)
         return vectors
 
@@ -69,3 +72,5 @@ class Meaning:
                 return await self._recaller.vector_for(line, embedder)
         except TimeoutError:  # as while a local model loads: the words alone serve this turn
             return None
+        except (RuntimeError, MemoryError) as error:  # how a local model runs out of memory
+            raise BridgeError("embeddings", f"The embedding model failed ({type(error).__name__}).", 502) from error

@@ -2,34 +2,36 @@
 
 import secrets
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 from sqlite_utils import Database
 
 from st_bridge.errors import BridgeError
+from st_bridge.memory.borrowed import still_told
+from st_bridge.prose import fingerprint, sentences
 from st_bridge.story import Line
 
-Kind = Literal["note", "fact", "persona", "pin", "anchor"]
+Kind = Literal["note", "fact", "persona", "pin", "anchor", "scene"]
 MOST_ENTRIES = 5_000
-SAME_REPLY = 0.9  # front ends trim and tidy a reply before they keep it
-REPLY_CHARACTERS = 600
+SETTLED_MESSAGES = 10  # nobody goes back to a swipe from so long ago
 
 
 class Entry(BaseModel):
     id: str = Field(default_factory=lambda: secrets.token_hex(6))
     kind: Kind
     who: Annotated[str, Field(max_length=500)] = ""  # the speaker's card, in a group
-    subject: Annotated[str, Field(max_length=200)] = ""  # a fact's subject, a persona's field, or a pinned message's id
+    subject: Annotated[str, Field(max_length=200)] = ""  # of a fact; a persona's field, a message's id, a scene's name
     text: Annotated[str, Field(max_length=4_000)] = ""
     # Where the story stood: a branch from before that message does not inherit it.
     after: str = ""
     position: int = 0
-    # Only for what the model wrote, which belongs to the reply that it wrote next: how that reply began, and then,
+    # Only for what the model wrote, which belongs to the reply that it wrote next: that reply's mark, and then,
     # once the player has kept it, its key.
     reply: str | None = None
     reply_key: int | None = None
+    kept: tuple[int, str] = (0, "")  # that reply's length and fingerprint, by which it is known once continued
+    borrowed: dict[str, int] = {}  # the story's words in it, and the keys of their messages
 
     @property
     def by_model(self) -> bool:
@@ -51,13 +53,36 @@ class Notebook(BaseModel):
     verdicts: dict[str, bool] = {}  # on proposed changes: approved or refused
     cast: dict[str, Seed] = {}
 
-    def write(self, entry: Entry, story: Sequence[Line]) -> Entry:
-        if len(self.entries) >= MOST_ENTRIES:
+    @property
+    def has_notes(self) -> bool:
+        """Whether it may add to a prompt that has forgotten nothing yet."""
+        return any(self.verdicts.values()) or any(entry.kind not in ("pin", "scene") for entry in self.entries)
+
+    def check_room(self, more: int = 1) -> None:
+        if len(self.entries) + more > MOST_ENTRIES:
             raise BridgeError("memory_full", f"This chat's memory holds {MOST_ENTRIES:,} notes; delete some first.")
-        entry = entry.model_copy(update={"after": story[-1].id if story else "", "position": len(story)})
-        self.entries.append(entry)
+
+    def write(self, entry: Entry, story: Sequence[Line]) -> None:
+        self.check_room()
+        self._pull_back(len(story))
+        self.entries.append(entry.model_copy(update={"after": story[-1].id if story else "", "position": len(story)}))
         self.revision += not entry.by_model
-        return entry
+
+    def follow(self, lines: Sequence[Line], story: Sequence[Line]) -> bool:
+        """The player's entries outlast the message that they were written after, and then date from now.
+        `lines` are all of the chat's, hidden or not. Says whether anything changed."""
+        ids = {"", *(line.id for line in lines)} if self.entries else set()
+        adrift = [entry for entry in self.entries if not entry.by_model and entry.after not in ids]
+        for entry in adrift:
+            entry.after = story[-1].id if story else ""
+        return self._pull_back(len(story)) or bool(adrift)
+
+    def _pull_back(self, end: int) -> bool:
+        """Or what was written before a chat was cut back would outrank all that is written after."""
+        beyond = [entry for entry in self.entries if not entry.by_model and entry.position > end]
+        for entry in beyond:
+            entry.position = end
+        return bool(beyond)
 
     def erase(self, ids: set[str]) -> None:
         self.entries = [entry for entry in self.entries if entry.id not in ids]
@@ -70,41 +95,59 @@ class Notebook(BaseModel):
         self.revision += 1
 
     def standing(self, story: Sequence[Line]) -> list[Entry]:
-        """The player's entries, and those of the model whose reply is still in the story, unchanged."""
-        keys = {line.key for line in story} if any(entry.by_model for entry in self.entries) else set()
-        return [entry for entry in self.entries if not entry.by_model or entry.reply_key in keys]
+        """The player's entries, and those of the model whose reply and sources are still in the story."""
+        places = {line.key: at for at, line in enumerate(story)} if any(e.by_model for e in self.entries) else {}
+        found = []
+        for entry in self.entries:
+            if not entry.by_model:
+                found.append(entry)
+            elif entry.reply_key in places:
+                at = places[entry.reply_key]
+                if still_told(entry.borrowed, story, places, at + 1):
+                    found.append(entry.model_copy(update={"position": at}))
+        return found
 
     def bind(self, story: Sequence[Line]) -> bool:
-        """Tie each of the model's entries to its reply, once that is in the story. Says whether any was."""
-        loose = [entry for entry in self.entries if entry.reply and entry.reply_key is None]
+        """Tie each of the model's entries to its reply, once that is in the story, and drop those of replies that
+        were passed over. Says whether anything changed."""
+        written = [entry for entry in self.entries if entry.by_model]
+        keys = {line.key for line in story} if written else set()
+        loose = [entry for entry in written if entry.reply_key not in keys]
         positions = {line.id: at for at, line in enumerate(story)} if loose else {}
-        bound = False
+        bound, rejected = False, set()
         for entry in loose:
             at = positions.get(entry.after, len(story))
             # A continued reply is the message itself, and any other is the one after it.
             for line in story[at : at + 2]:
-                if line.role == "assistant" and _holds(line.text, entry.reply or ""):
-                    entry.reply_key, bound = line.key, True
-        return bound
+                if line.role == "assistant" and _is_reply(line, entry):
+                    entry.reply_key, entry.kept, bound = line.key, (len(line.text), fingerprint(line.text)), True
+            if entry.reply_key is None and len(story) - at > SETTLED_MESSAGES:
+                rejected.add(entry.id)
+        self.entries = [entry for entry in self.entries if entry.id not in rejected]
+        return bound or bool(rejected)
 
-    def for_branch(self, story: Sequence[Line]) -> "Notebook":
-        ids = {"", *(line.id for line in story)}
+    def for_branch(self, lines: Sequence[Line]) -> "Notebook":
+        ids = {"", *(line.id for line in lines)}
         kept = [entry for entry in self.entries if entry.after in ids]
         # With nothing left behind the block stays as it is, and so does the parent's cache.
         return self.model_copy(update={"entries": kept, "revision": self.revision + (kept != self.entries)}, deep=True)
 
 
 def reply_mark(text: str) -> str:
-    return _letters(text)[:REPLY_CHARACTERS]
+    """A fingerprint for each sentence. Swipes often open alike, and front ends trim and tidy the one that they keep."""
+    letters = ("".join(filter(str.isalnum, sentence)) for sentence in sentences(text))
+    return " ".join(fingerprint(each)[:8] for each in letters if each)
 
 
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text))
-
-
-def _holds(text: str, mark: str) -> bool:
-    letters = _letters(text)
-    return mark in letters or SequenceMatcher(None, letters[: len(mark)], mark, autojunk=False).ratio() >= SAME_REPLY
+def _is_reply(line: Line, entry: Entry) -> bool:
+    if entry.reply_key is not None:
+        length, kept = entry.kept
+        return fingerprint(line.text[:length]) == kept
+    written, found = set((entry.reply or "").split()), set(reply_mark(line.text).split())
+    # A continued message holds more than the reply, and any other may hold less.
+    part, whole = (written, found) if line.id == entry.after else (found, written)
+    tidied = max(len(part) // 10, len(part) >= 4)
+    return len(part - whole) <= tidied and 3 * len(written & found) >= max(len(written), 1)
 
 
 class Notebooks:

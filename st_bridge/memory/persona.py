@@ -7,7 +7,6 @@ from typing import Literal
 
 from st_bridge.memory.notebook import Entry, Notebook, Seed
 from st_bridge.memory.summaries import Change, Quote, Span
-from st_bridge.prose import fingerprint
 from st_bridge.settings import Settings
 
 LAYERS = {
@@ -59,7 +58,11 @@ def evolve(
     seed = notebook.cast.get(who, Seed())
     persona = Persona(seed, dict(seed.values), dict(seed.values))
     steps: list[tuple[int, int, Change | Entry]] = [
-        (span.end, 0, change) for span in scenes if span.card for change in span.card.changes if change.who == who
+        (span.end, 0, change)
+        for span in scenes
+        if span.card
+        for change in span.card.changes
+        if change.who == who or not who  # outside a group, every reply is the one character's
     ]
     steps += [(entry.position, 1, entry) for entry in entries if entry.kind == "persona" and entry.who == who]
     for position, _, step in sorted(steps, key=lambda each: each[:2]):
@@ -75,8 +78,7 @@ def _propose(persona: Persona, change: Change, position: int, verdicts: Mapping[
     mode = getattr(settings, f"{LAYER_OF[name]}_mode")
     before, approved = persona.values.get(name, ""), persona.approved.get(name, "")
     after = _applied(change, before, approved, settings.voice_samples if name == "samples" else MOST_ITEMS)
-    change_id = fingerprint(change.who, name, change.value, change.quote.text)
-    verdict = verdicts.get(change_id)
+    verdict = verdicts.get(change.id)
     if after == before or (mode == "locked" and not verdict):
         return
     status: Status = "waiting"
@@ -88,7 +90,7 @@ def _propose(persona: Persona, change: Change, position: int, verdicts: Mapping[
         persona.values[name] = after
     if status == "approved":
         persona.approved[name] = after
-    persona.proposals.append(Proposal(change_id, name, before, after, change.quote, status, position))
+    persona.proposals.append(Proposal(change.id, name, before, after, change.quote, status, position))
 
 
 def _applied(change: Change, before: str, approved: str, most: int) -> str:
@@ -101,7 +103,7 @@ def _applied(change: Change, before: str, approved: str, most: int) -> str:
         return "\n".join(item for item in items if not (is_known and item == alike))
     items += [] if is_known else [change.value]
     # The oldest give way, though never one that the player wrote or approved. Samples are meant to rotate.
-    kept = set() if change.field == "samples" else set(approved.splitlines())
+    kept = set() if change.field == "samples" else {*approved.splitlines(), change.value}
     spare = [item for item in items if item not in kept][: max(len(items) - most, 0)]
     return "\n".join(item for item in items if item not in spare)
 

@@ -18,7 +18,10 @@ _PLAIN = str.maketrans("‘’“”「」\n", '\'\'"""" ')
 
 def read_card(answer: str, lines: Sequence[Line]) -> Card | None:
     start = answer.find("{")
-    found: Any = json_repair.loads(answer[start:]) if start >= 0 else None
+    try:
+        found: Any = json_repair.loads(answer[start:]) if start >= 0 else None
+    except (ValueError, RecursionError):  # a model that loops on a bracket
+        return None
     found = found[0] if isinstance(found, list) and found else found
     if not isinstance(found, dict) or not (summary := _text(found.get("summary"), 900)):
         return None
@@ -54,13 +57,12 @@ def _changes(found: dict[str, Any], lines: Sequence[Line]) -> Iterator[Change]:
             continue
         name, field, value = (
             _text(item.get("who"), 200).casefold(),
-            _text(item.get("field"), 40),
+            _text(item.get("field"), 40).lower(),
             _text(item.get("now"), 160),
         )
         # A model shortens names. A gateway client gives none, and has one character.
-        who = next(
-            (card for known, card in speakers.items() if not known or (name and (name in known or known in name))), None
-        )
+        alike = [card for known, card in speakers.items() if not known or (name and (name in known or known in name))]
+        who = speakers.get(name, alike[0] if len(alike) == 1 else None)
         if who is not None and value and field in LAYER_OF and field != "samples":
             yield Change(who=who, field=field, value=value, over=item.get("over") is True, quote=quote)
 

@@ -1,16 +1,15 @@
 """What memory adds to a turn: the block that closes the story so far, and the recalled lines and anchor in the tail."""
 
-import json
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from pydantic import BaseModel
 from sqlite_utils import Database
 
 from st_bridge.errors import BridgeError
 from st_bridge.ledger.meter import Account
 from st_bridge.memory.block import Wording
+from st_bridge.memory.held import Found, Held, RecallLog, Recollections
+from st_bridge.memory.indexer import Indexer, Start
 from st_bridge.memory.layers import Layers
 from st_bridge.memory.meaning import Meaning
 from st_bridge.memory.notebook import Notebook, Notebooks
@@ -18,40 +17,15 @@ from st_bridge.memory.past import StoryPast
 from st_bridge.memory.persona import Persona
 from st_bridge.memory.seeds import seed_of
 from st_bridge.prose import fingerprint, is_chinese
-from st_bridge.recall import Embedder, Options, Query, Recaller
+from st_bridge.recall import Options, Query, Recaller
 from st_bridge.settings import Settings
 from st_bridge.store import ChatStates
-from st_bridge.story import Line
+from st_bridge.story import Chat
 from st_bridge.turn import Notice, Turn
 
 ANCHOR_TOKENS, FRESH_TOKENS = 120, 300
 SCENE_MESSAGES = 3
 MUCH_HIDDEN = 20
-
-
-class Found(BaseModel):
-    key: int
-    start: int
-    length: int
-    why: tuple[str, ...]
-
-
-class Held(BaseModel):
-    """One speaker's memory as it was last sent. The block stays as it is until its stamp changes."""
-
-    stamp: str = ""
-    block: str = ""
-    left_out: int = 0
-    anchor: str = ""
-    written_anchor: str | None = None
-    lasting: frozenset[int] = frozenset()
-    asked: str = ""  # what the recall below answered: a swipe or a continue gets the same one
-    recalled: str = ""
-    found: list[Found] = []
-
-
-class Recollections(BaseModel):
-    held: dict[str, Held] = {}
 
 
 @dataclass(frozen=True)
@@ -89,23 +63,15 @@ def hidden_notices(hidden: int, settings: Settings) -> list[Notice]:
 
 
 class Memory:
-    def __init__(
-        self,
-        db: Database,
-        recaller: Recaller,
-        meaning: Meaning,
-        start: Callable[[Coroutine[Any, Any, None]], object],
-    ) -> None:
-        self._db, self._start = db, start
+    def __init__(self, db: Database, recaller: Recaller, meaning: Meaning, start: Start) -> None:
         self._states = ChatStates(db)
         self.notebooks, self.recaller, self.meaning = Notebooks(db), recaller, meaning
-        self._indexing: set[tuple[str, str]] = set()
-        self.problems: dict[tuple[str, str], str] = {}  # why a chat's semantic recall is not working
+        self.recalls, self.indexer = RecallLog(db), Indexer(recaller, meaning, start)
 
-    def open_notebook(self, turn: Turn, past: StoryPast) -> Notebook:
+    def open_notebook(self, turn: Turn, chat: Chat, past: StoryPast) -> Notebook:
         """The chat's notebook, with the speaker's card and the replies that the player has kept taken into it."""
         notebook = self.notebooks.load(turn.user, turn.chat)
-        changed = notebook.bind(past.story)
+        changed = notebook.follow(chat.story_with_hidden, past.story) | notebook.bind(past.story)
         if turn.labelled and turn.chat:
             who, shaping = speaker_of(turn), turn.call.shaping
             # A card with a clock in it must not look like a new card on every turn.
@@ -147,7 +113,7 @@ class Memory:
         # The model's own notes are left out of the stamp: they wait in the tail until the chapter turns.
         chosen = (settings.memory_tokens, settings.voice_samples, settings.soul_mode, settings.voice_mode)
         stamp = fingerprint(room.chapter_stamp, str((notebook.revision, *chosen, settings.relationship_mode)))
-        stamp += fingerprint(str(notebook.cast.get(who)))
+        stamp += fingerprint(str(notebook.cast.get(who)), *(str(span.card) for span in layers.approved_since))
         written = layers.anchor_text(who)
         if held.stamp == stamp and past.counter.count(held.block) < max(room.free, 1):
             is_same = held.written_anchor == written
@@ -183,20 +149,19 @@ class Memory:
             if embedder := self.meaning.embedder(settings, turn.call.endpoint, account):
                 vector = await self.meaning.vector(line.text, embedder)
         except BridgeError as error:
-            self.problems[turn.user, turn.chat] = error.message
+            self.indexer.problems[turn.user, turn.chat] = error.message
         query = Query(line.text, [each.text for each in recent if each is not line][-SCENE_MESSAGES:], vector)
         pinned = frozenset(each.key for each in layers.pins(past.story[: room.boundary]))
-        times = self._times_recalled(turn) if settings.fading else {}
-        options = Options(tokens, settings.fading, held.lasting, pinned, times, f"{room.summary}\n{held.block}")
+        times = self.recalls.times(turn) if settings.fading else {}
+        window = [each.text for each in past.story[room.boundary :] if not each.hidden]
+        shown = "\n".join([room.summary, held.block, *window])
+        options = Options(tokens, settings.fading, held.lasting, pinned, times, shown)
+        await self.recaller.load(past.story[: room.boundary])  # after a restart, without holding up other streams
         recalled = self.recaller.recall(past.story, room.boundary, query, options)
         found = [
             Found(key=each.key, start=each.start, length=len(each.text), why=each.why) for each in recalled.passages
         ]
         return held.model_copy(update={"asked": asked, "recalled": recalled.block, "found": found})
-
-    def _times_recalled(self, turn: Turn) -> dict[int, int]:
-        query = "SELECT message, count(DISTINCT asked) FROM recalls WHERE user = ? AND chat = ? GROUP BY message"
-        return dict(self._db.execute(query, [turn.user, turn.chat]).fetchall())
 
     def keep(self, turn: Turn, held: Held) -> None:
         """Once the provider has taken the prompt."""
@@ -204,47 +169,9 @@ class Memory:
             return
         before = self._states.load(turn.user, turn.chat, Recollections)
         self._states.save(turn.user, turn.chat, Recollections(held={**before.held, speaker_of(turn): held}))
-        rows = [(turn.user, turn.chat, turn.id, held.asked, *_columns(each)) for each in held.found]
-        with self._db.atomic():
-            self._db.conn.executemany("INSERT INTO recalls VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
-
-    def recalled_for(self, user: str, turn: str, story: Sequence[Line]) -> list[tuple[Line, Found]]:
-        """What a reply was reminded of, as far as it is still in the story."""
-        query = "SELECT message, start, length, why FROM recalls WHERE user = ? AND turn = ?"
-        lines = {line.key: line for line in story}
-        return [
-            (lines[key], Found(key=key, start=start, length=length, why=json.loads(why)))
-            for key, start, length, why in self._db.execute(query, [user, turn])
-            if key in lines
-        ]
-
-    def index_in_background(self, turn: Turn, past: StoryPast, account: Account) -> None:
-        key = (turn.user, turn.chat)
-        if key in self._indexing or not past.settings.recall_tokens:
-            return
-        try:
-            embedder = self.meaning.embedder(past.settings, turn.call.endpoint, account)
-        except BridgeError as error:
-            embedder, self.problems[key] = None, error.message
-        self._indexing.add(key)
-        self._start(self._index(key, past, embedder))
-
-    async def _index(self, key: tuple[str, str], past: StoryPast, embedder: Embedder | None) -> None:
-        try:
-            await self.recaller.index(past.story)
-            if embedder:
-                await self.recaller.embed(past.story, embedder)
-                self.problems.pop(key, None)
-        except BridgeError as error:
-            self.problems[key] = error.message
-        finally:
-            self._indexing.discard(key)
+        self.recalls.add(turn, held)
 
 
 def _with_anchor(held: Held, persona: Persona, written: str | None, room: Room, wording: Wording) -> Held:
     anchor = wording.anchor(persona, written) if room.boundary or written else ""
     return held.model_copy(update={"anchor": anchor, "written_anchor": written})
-
-
-def _columns(found: Found) -> tuple[int, int, int, str]:
-    return found.key, found.start, found.length, json.dumps(found.why, ensure_ascii=False)

@@ -1,7 +1,7 @@
 """Stored scene cards and overviews. They belong to messages, not to a chat, so a branch inherits them for free."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from sqlite_utils import Database
 
 from st_bridge.memory.borrowed import still_told
-from st_bridge.prose import shorten
+from st_bridge.prose import fingerprint
 from st_bridge.story import Line, span_digest
 
 Kind = Literal["scene", "overview"]
@@ -35,6 +35,10 @@ class Change(BaseModel):
     value: str
     over: bool = False  # it no longer holds: a promise was kept, or a conflict settled
     quote: Quote
+
+    @property
+    def id(self) -> str:
+        return fingerprint(self.who, self.field, self.value, self.quote.text)
 
 
 class Card(BaseModel):
@@ -65,18 +69,11 @@ class Summaries:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def save(self, kind: Kind, lines: Sequence[Line], card: Card) -> None:
-        values = [lines[0].key, len(lines), span_digest(lines), kind, card.model_dump_json()]
+    def save(self, kind: Kind, lines: Sequence[Line], card: Card, edition: str = "") -> None:
+        """`edition` keeps an overview that was made from a player's own words to the chats that have those words."""
+        values = [lines[0].key, len(lines), span_digest(lines) + edition, kind, card.model_dump_json()]
         keys = json.dumps([line.key for line in lines])
         self._db.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?, ?)", [*values, keys])
-
-    def reword(self, story: Sequence[Line], span: Span, summary: str) -> None:
-        """Put the player's words on a scene's card. Overviews that were made from the old ones go."""
-        assert span.card
-        card = span.card.model_copy(update={"headline": shorten(summary, 160), "summary": summary})
-        self.save("scene", story[span.start : span.end], card)
-        stale = "DELETE FROM summaries WHERE kind = 'overview' AND first = ? AND length > ?"
-        self._db.execute(stale, [story[0].key, span.start])
 
     def forget(self, keys: Sequence[int]) -> None:
         """Remove whatever was made from any of these messages."""
@@ -98,11 +95,11 @@ class Summaries:
         for first, length, digest, stored in rows:
             if (at := positions[first]) + length <= end and span_digest(story[at : at + length]) == digest:
                 card = Card.model_validate_json(stored)
-                if still_told(card.borrowed, story, keys):
+                if still_told(card.borrowed, story, keys, at + length):
                     spans[at] = Span(at, at + length, card)
         return spans
 
-    def overview(self, story: Sequence[Line], end: int) -> Span | None:
+    def overview(self, story: Sequence[Line], end: int, edition: Callable[[int], str]) -> Span | None:
         """The longest overview of the story's start that still stands, and ends by `end`."""
         rows = self._db.execute(
             "SELECT length, digest, card FROM summaries WHERE first = ? AND kind = 'overview' AND length <= ?"
@@ -110,6 +107,6 @@ class Summaries:
             [story[0].key, end],
         )
         for length, digest, card in rows:
-            if span_digest(story[:length]) == digest:
+            if span_digest(story[:length]) + edition(length) == digest:
                 return Span(0, length, Card.model_validate_json(card))
         return None

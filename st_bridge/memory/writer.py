@@ -174,7 +174,7 @@ class SceneWriter:
                 if call is alone:
                     desk.refused.add(lines[0].key)  # or it would hold up every later scene
                     raise
-            if card:
+            if card and (call is alone or not job.repeats_notes(card, span, known)):
                 break
         if card:
             seen = [text_of(message.get("content")) for message in call.messages[:-1]]
@@ -185,7 +185,7 @@ class SceneWriter:
 
     async def _write_overview(self, job: Job) -> None:
         story = job.past.story
-        earlier = self._summaries.overview(story, job.merged)
+        earlier = job.past.overview(job.merged)
         if earlier and earlier.end == job.merged:
             return
         start, notes = (earlier.end, [earlier.card.summary]) if earlier and earlier.card else (0, [])
@@ -197,7 +197,8 @@ class SceneWriter:
         tokens = min(OVERVIEW_TOKENS, max(job.room // 16, 80))
         call = replace(job.cheap, messages=[asking.overview_request(notes, tokens)])
         summary = (await self._ask(call, job, "overview", tokens * 3 // 2)).strip()
-        self._summaries.save("overview", story[: job.merged], Card(summary=summary or " ".join(notes)))
+        card = Card(summary=summary or " ".join(notes))
+        self._summaries.save("overview", story[: job.merged], card, job.past.edition(job.merged))
 
     async def _ask(self, call: Call, job: Job, purpose: str, tokens: int) -> str:
         prompt = sum(self._counter.count(text_of(message.get("content"))) for message in call.messages)

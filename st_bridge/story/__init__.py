@@ -1,12 +1,14 @@
 """The archive of original messages, and which of them each chat holds now."""
 
-from st_bridge.story.archive import Archive, Chat, Line, Listed, MissingTextError, Role, StaleError
+from st_bridge.story.archive import Archive, MissingTextError, StaleError
+from st_bridge.story.lines import Chat, Line, Listed, Role
 from st_bridge.story.spans import span_digest
-from st_bridge.story.transcript import take_transcript
+from st_bridge.story.transcript import LastReply, take_transcript
 
 __all__ = [
     "Archive",
     "Chat",
+    "LastReply",
     "Line",
     "Listed",
     "MissingTextError",

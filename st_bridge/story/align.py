@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from pydantic import BaseModel
 
-from st_bridge.story.archive import Line
+from st_bridge.story.lines import Line
 
 LONG_RUN = 6  # so many messages missing in a row were trimmed by the client; fewer were deleted by the player
 RECENT = 6  # a swipe or an edit changes a chat within so many messages of its end

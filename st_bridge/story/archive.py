@@ -4,79 +4,14 @@ import json
 import secrets
 from collections import OrderedDict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Annotated, Literal
+from dataclasses import replace
 
-from pydantic import BaseModel, Field
 from sqlite_utils import Database
 
-Role = Literal["user", "assistant", "narrator", "tool"]
-Name = Annotated[str, Field(max_length=1000)]
+from st_bridge.story.lines import Chat, Line, Listed, Role
+
 CACHED_CHARACTERS = 20_000_000  # of chats held in memory, beside the one in use
 LINE_COLUMNS = "messages.key, messages.id, hash, role, messages.name, speaker, date, text"
-
-
-class Listed(BaseModel):
-    """A message as a front end lists it. The text may be left out if the archive might have it already."""
-
-    id: Annotated[str, Field(min_length=1, max_length=100)]
-    hash: Annotated[str, Field(min_length=1, max_length=100)]
-    hidden: bool = False
-    role: Role = "user"
-    name: Name = ""
-    speaker: Name = ""
-    date: Name = ""
-    text: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Line:
-    """An original, as one chat holds it. `key` stands for this very text of this very message, in any chat."""
-
-    key: int
-    id: str
-    hash: str
-    role: Role
-    name: str
-    speaker: str
-    date: str
-    text: str
-    hidden: bool = False
-
-
-@dataclass(frozen=True)
-class Chat:
-    user: str
-    id: str
-    revision: str = ""
-    lines: Sequence[Line] = field(default=(), repr=False)
-    characters: int = 0
-    # The story that this chat continues. Its lines are hidden ones: remembered, but never in the log.
-    prologue: Sequence[Line] = field(default=(), repr=False)
-
-    @cached_property
-    def story(self) -> list[Line]:
-        """The messages that are remembered, unless the player wants hidden ones remembered too."""
-        return [*self.prologue, *(line for line in self.lines if not line.hidden)]
-
-    @cached_property
-    def story_with_hidden(self) -> list[Line]:
-        return [*self.prologue, *self.lines]
-
-    @property
-    def hidden_messages(self) -> int:
-        return len(self.prologue) + len(self.lines) - len(self.story)
-
-    @cached_property
-    def numbers(self) -> dict[int, int]:
-        """Each line's place in the chat, by its key. The prologue counts up to -1."""
-        return {line.key: at for at, line in enumerate(self.story_with_hidden, -len(self.prologue))}
-
-    @property
-    def players_line(self) -> str:
-        """The newest thing that the player wrote."""
-        return next((line.text for line in reversed(self.story) if line.role == "user"), "")
 
 
 class StaleError(Exception):
@@ -183,7 +118,14 @@ class Archive:
             " AND key NOT IN (SELECT message FROM chat_messages)",
             [chat.user, chat.id, json.dumps([line.id for line in chat.story_with_hidden])],
         )
-        return [key for (key,) in rows]
+        keys = [key for (key,) in rows]
+        # What a branch still holds becomes the branch's, so that erasing it finds that text even once it has left.
+        holder = "SELECT chats.id FROM chat_messages JOIN chats ON chats.key = chat_messages.chat WHERE message = m.key"
+        self._db.execute(
+            f"UPDATE messages AS m SET chat = coalesce(({holder}), chat) WHERE user = ? AND chat = ?",
+            [chat.user, chat.id],
+        )
+        return keys
 
     def users(self) -> list[str]:
         return [user for (user,) in self._db.execute("SELECT DISTINCT user FROM chats ORDER BY user")]

@@ -4,7 +4,7 @@ import hashlib
 from array import array
 from collections.abc import Sequence
 
-from st_bridge.story.archive import Line
+from st_bridge.story.lines import Line
 
 
 def span_digest(lines: Sequence[Line]) -> str:

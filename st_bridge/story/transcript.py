@@ -11,7 +11,8 @@ from st_bridge.prose import fingerprint
 from st_bridge.providers import Message, text_of
 from st_bridge.store import ChatStates
 from st_bridge.story.align import Note, NoteDepths, assign_ids, continues, fit, settle_notes
-from st_bridge.story.archive import Archive, Line, Listed, Role
+from st_bridge.story.archive import Archive
+from st_bridge.story.lines import Line, Listed, Role
 from st_bridge.turn import Block
 
 SPEAKERS = ("user", "assistant", "tool")
@@ -36,6 +37,14 @@ class Gap(BaseModel):
 
     opening: int = 0
     lines: list[Line] = []
+
+
+class LastReply(BaseModel):
+    """A reply is archived when its client sends it back. One that sends only its newest line never does, so the
+    reply waits here until the next request shows whether the player has answered it or asked for another."""
+
+    after: str = ""  # the id of the message that it answers
+    text: str = ""
 
 
 def take_transcript(
@@ -123,10 +132,15 @@ def _store(archive: Archive, states: ChatStates, user: str, chat_id: str, said: 
         placed = fit(lines, hashes)
     deleted = placed.deleted if placed.deleted.start <= MOST_PINNED else range(0)
     states.save(user, chat_id, Gap(opening=deleted.start, lines=lines[deleted.start : deleted.stop]))
-    trimmed = lines[placed.trimmed.start : placed.trimmed.stop]
+    trimmed: list[_Said | Line] = [*lines[placed.trimmed.start : placed.trimmed.stop]]
+    reply = states.load(user, chat_id, LastReply)
+    states.save(user, chat_id, LastReply())
+    is_all_new = bool(lines) and len(trimmed) == len(lines)
+    if is_all_new and reply.after == lines[-1].id and all(each.role != "assistant" for each in said):
+        trimmed.append(_said([{"role": "assistant", "content": reply.text}], [0]))
     whole = [*hashes[: placed.opening], *(line.hash for line in trimmed), *hashes[placed.opening :]]
     ids = assign_ids(lines, whole)
-    known: dict[str, _Said | Line] = {each.hash: each for each in trimmed} | {each.hash: each for each in said}
+    known = {each.hash: each for each in [*trimmed, *said]}
     keep = next((at for at, line in enumerate(chat.lines) if at == len(ids) or line.id != ids[at]), len(chat.lines))
     listed = [
         Listed(id=each_id, hash=each, role=known[each].role, name=known[each].name, text=known[each].text)

@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field
 
-from st_bridge.context.layout import Layout
 from st_bridge.errors import BridgeError
-from st_bridge.memory import Entry
+from st_bridge.memory import Entry, Layers
 from st_bridge.memory.persona import LAYER_OF
 from st_bridge.memory.transfer import MemoryFile
 from st_bridge.tools import Toolbox
@@ -67,11 +66,14 @@ class Reply(Place):
     turn: Key
 
 
-def _toolbox(request: web.Request, place: Place, who: str = "") -> Toolbox:
+def _owner(request: web.Request, place: Place) -> str:
     if not place.chat:
         raise BridgeError("no_chat", "Open a chat first, or name one.")
-    user = gateway.USER if request.path.startswith("/v1/") else tavern_user(request)
-    return Toolbox(request.app[SERVICES], user, place.chat, place.card, who)
+    return gateway.USER if request.path.startswith("/v1/") else tavern_user(request)
+
+
+def _toolbox(request: web.Request, place: Place, who: str = "") -> Toolbox:
+    return Toolbox(request.app[SERVICES], _owner(request, place), place.chat, place.card, who)
 
 
 @routes.post("/st/tools/{name}")
@@ -81,8 +83,7 @@ async def tool(request: web.Request) -> web.Response:
     if request.path.startswith("/v1/"):
         body.chat = body.chat or request.headers.get("X-Bridge-Chat", "")
     toolbox = _toolbox(request, body, body.who)
-    if request.match_info["name"] == "search":
-        await toolbox.services.memory.recaller.index(toolbox.layers.past.story)
+    await toolbox.prepare(request.match_info["name"])
     return web.json_response(toolbox.use(request.match_info["name"], body.model_extra))
 
 
@@ -108,7 +109,7 @@ async def recalled(request: web.Request) -> web.Response:
     toolbox = _toolbox(request, body)
     passages = [
         {**toolbox.describe(line), "text": line.text[found.start : found.start + found.length], "why": found.why}
-        for line, found in toolbox.services.memory.recalled_for(toolbox.user, body.turn, toolbox.layers.past.story)
+        for line, found in toolbox.services.memory.recalls.of_reply(toolbox.user, body.turn, toolbox.layers.past.story)
     ]
     return web.json_response({"passages": passages})
 
@@ -128,28 +129,23 @@ async def edit(request: web.Request) -> web.Response:
     elif isinstance(change, Removal):
         notebook.erase({change.id})
     else:
-        _edit_scene(toolbox, change)
+        _edit_scene(toolbox.layers, change)
     toolbox.services.memory.notebooks.save(toolbox.user, toolbox.chat, notebook)
     return web.json_response({})
 
 
-def _edit_scene(toolbox: Toolbox, change: SceneEdit) -> None:
-    services, story = toolbox.services, toolbox.layers.past.story
-    span = next((each for each in toolbox.layers.scenes if story[each.start].id == change.first), None)
-    if span is None or span.card is None:
+def _edit_scene(layers: Layers, change: SceneEdit) -> None:
+    past = layers.past
+    span = next((each for each in layers.scenes if past.story[each.start].id == change.first), None)
+    if span is None:
         raise BridgeError("no_scene", "That scene has changed since the studio was opened; open it again.", 404)
-    services.summaries.reword(story, span, change.text.strip())
-    layout = services.states.load(toolbox.user, toolbox.chat, Layout)
-    chapters = [
-        each.model_copy(update={"text": None}) if each.boundary > span.start else each for each in layout.chapters
-    ]
-    services.states.save(toolbox.user, toolbox.chat, layout.model_copy(update={"chapters": tuple(chapters)}))
+    layers.notebook.write(Entry(kind="scene", subject=past.scene_name(span), text=change.text.strip()), past.story)
 
 
 @routes.post("/st/memory/continue")
 async def continue_story(request: web.Request) -> web.Response:
     body = await read_body(request, Sequel)
-    services, user = request.app[SERVICES], _toolbox(request, body).user
+    services, user = request.app[SERVICES], _owner(request, body)
     old = services.layers(user, body.of, body.card)
     if body.of == body.chat or not old.past.story:
         raise BridgeError("no_story", "There is no story to continue: ST Bridge knows no message of that chat.")
@@ -169,7 +165,7 @@ async def bring_in(request: web.Request) -> web.Response:
         body = await read_body(request, Import)
     except BridgeError as error:
         raise BridgeError("bad_memory", f"That is not a memory file that ST Bridge exported. {error.message}") from None
-    services, user = request.app[SERVICES], _toolbox(request, body).user
+    services, user = request.app[SERVICES], _owner(request, body)
     services.transfer.bring_in(body.file, services.archive.chat(user, body.chat))
     return web.json_response({"messages": len(body.file.messages)})
 
@@ -177,7 +173,7 @@ async def bring_in(request: web.Request) -> web.Response:
 @routes.post("/st/memory/{how:reset|erase}")
 async def forget(request: web.Request) -> web.Response:
     place = await read_body(request, Place)
-    services, user = request.app[SERVICES], tavern_user(request)
+    services, user = request.app[SERVICES], _owner(request, place)
     services.drop_working_memory(user, place.chat)
     action: Any = getattr(services.transfer, request.match_info["how"])
     action(services.archive.chat(user, place.chat))

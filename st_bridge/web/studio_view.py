@@ -5,8 +5,8 @@ from typing import Any
 from st_bridge.context.layout import Layout
 from st_bridge.memory import Entry
 from st_bridge.memory.facts import Value
+from st_bridge.memory.held import Recollections
 from st_bridge.memory.persona import LAYERS, Persona, Proposal
-from st_bridge.memory.recollection import Recollections
 from st_bridge.memory.summaries import Quote, Span
 from st_bridge.prose import rough_tokens, shorten
 from st_bridge.tools import Toolbox
@@ -49,6 +49,7 @@ class StudioView:
         blocks = [held.block for held in services.states.load(box.user, box.chat, Recollections).held.values()]
         model = memory.meaning.model_name(settings) if settings.semantic != "off" else ""
         status = services.scenes.status(box.user, box.chat) or {}
+        semantic_problem = model and memory.indexer.problems.get((box.user, box.chat))
         return {
             "messages": len(self._story),
             "prologue": len(services.archive.chat(box.user, box.chat).prologue),
@@ -58,7 +59,7 @@ class StudioView:
             "memory_tokens": rough_tokens(summary + max(blocks, key=len, default="")) if summary else 0,
             "indexed": memory.recaller.progress(self._story)[0],
             "embedded": memory.recaller.embedding_progress(self._story, model)[0] if model else None,
-            "problems": [*filter(None, [status.get("problem"), model and memory.problems.get((box.user, box.chat))])],
+            "problems": [*filter(None, [status.get("problem"), semantic_problem])],
         }
 
     def _speaker(self, who: str, persona: Persona) -> dict[str, Any]:
