@@ -20,8 +20,8 @@ from st_bridge.services import Services
 from st_bridge.web import SERVICES, create_app
 
 MARK = re.compile(r"Mark\d+x")
-_SUMMARY = re.compile(r"\[The story so far.*?\[End of the summary[^\]]*\]", re.DOTALL)
-_RANGE = re.compile(r"^(?:Overview|Scene) \(messages (\d+)-(\d+)\):", re.MULTILINE)
+_SUMMARY = r"\[(?:The story so far|前情提要).*?\[(?:End of the summary|提要结束)[^\]]*\]"
+_RANGE = re.compile(r"^(?:(?:Overview|Scene) \(messages |(?:概览|场景)（第)(\d+)-(\d+)", re.MULTILINE)
 _MEMORY_TAIL = re.compile(r"<memory>|\[Memory: stay in character|\[Memory, noted lately")
 _WORDS = "the ferry left with rope and salt while rain fell over a quiet harbour town near dawn".split()  # noqa: SIM905
 _numbers = count(1)
@@ -49,6 +49,11 @@ def flat(request):
     )
 
 
+def _first(pattern, text):
+    found = re.search(pattern, text, re.DOTALL)
+    return found[0] if found else ""
+
+
 def is_side_call(request):
     last = text_of(request["messages"][-1]["content"])
     return "[Out of character: " in last or "Describe this image" in last
@@ -64,6 +69,7 @@ class Sent:
     budget: int | None
     notices: dict[str, str]  # each one's text, by its code
     side_calls: list[dict]
+    turn: str = ""
 
     @property
     def text(self):
@@ -71,8 +77,7 @@ class Sent:
 
     @property
     def summary(self):
-        found = _SUMMARY.search(self.text)
-        return found[0] if found else ""
+        return _first(_SUMMARY, self.text)
 
     @property
     def ranges(self):
@@ -82,6 +87,18 @@ class Sent:
     def boundary(self):
         """How many messages the summary stands for."""
         return self.ranges[-1][1] if self.ranges else 0
+
+    @property
+    def block(self):
+        return _first(r"\[(?:Memory, as of|Memory: keep to).*?\[End of memory\.\]", self.text)
+
+    @property
+    def anchor(self):
+        return _first(r"\[Memory: stay in character\..*?\]", self.text)
+
+    @property
+    def recalled(self):
+        return _first(r"<memory>.*?</memory>", self.text)
 
     @property
     def steady(self):
@@ -102,7 +119,13 @@ class Stage:
         self.side_writer = lambda request: None
         self.reply = Script("Nothing happens.")
         self.server, self.session = None, None
-        sandbox.writer = lambda request: self.side_writer(request) if is_side_call(request) else self.reply
+        self.rounds = []  # what the model says before `reply`, such as its tool calls
+        sandbox.writer = self._write
+
+    def _write(self, request):
+        if is_side_call(request):
+            return self.side_writer(request)
+        return self.rounds.pop(0) if self.rounds else self.reply
 
     @property
     def services(self):
@@ -120,8 +143,8 @@ class Stage:
         self.server = TestServer(create_app(self.config, lambda config: Services(config, self.counter)), port=port)
         await self.server.start_server()
 
-    def tavern(self, **setup):
-        return TavernChat(self, Setup(**setup), SimulatedPage(self.session, self.provider_url))
+    def tavern(self, user="player", **setup):
+        return TavernChat(self, Setup(**setup), SimulatedPage(self.session, self.provider_url, user))
 
     def gateway(self, name="chat", *, window=None, pinned=0, **setup):
         """With no `name` there is no chat header. A client with a `window` trims all but that and `pinned` messages."""
@@ -138,6 +161,22 @@ class Chat:
     def story(self):
         return [said for said in self.messages if not said.hidden]
 
+    async def studio(self, route, **body):
+        """What one of the studio's routes answers. Raises `RuntimeError` with the sentence of a refusal."""
+        body = {"chat": self.name, "card": self.card, **body}
+        return await self._post(f"/st/{route}", body, {"X-Bridge-User": self.user})
+
+    async def edit(self, what, **change):
+        await self.studio("memory/edit", change={"edit": what, **change})
+
+    async def _post(self, path, body, headers):
+        async with self.stage.session.post(path, json=body, headers=headers) as response:
+            answer = await response.json()
+        if not response.ok:
+            assert response.status < 500, answer
+            raise RuntimeError(answer["error"]["message"])
+        return answer
+
     async def ask(self, kind="send", **setup):
         """One request for the messages as they stand, and the background work that follows it."""
         sandbox = self.stage.sandbox
@@ -150,7 +189,13 @@ class Chat:
         notices = {notice["code"]: notice["text"] for notice in report["notices"]}
         side_calls = [request for request in requests if is_side_call(request)]
         return Sent(
-            requests[own], row.hit_tokens + row.miss_tokens, row.hit_tokens, report["budget"], notices, side_calls
+            requests[own],
+            row.hit_tokens + row.miss_tokens,
+            row.hit_tokens,
+            report["budget"],
+            notices,
+            side_calls,
+            report["turn"],
         )
 
     async def say(self, line=None, reply=None, **setup):
@@ -178,6 +223,15 @@ class Chat:
 class TavernChat(Chat):
     def __init__(self, stage, setup, page):
         self.stage, self.setup, self.page = stage, setup, page
+        self.name, self.user, self.card = page.chat, page._user, "card.png"
+
+    async def sync(self):
+        """List the whole chat, as the page does before it opens the studio or when its list has gone stale."""
+        self.page._synced = []
+        await self.page._prepare(self.setup)
+
+    async def tool(self, name, **arguments):
+        return await self.studio(f"tools/{name}", **arguments)
 
     @property
     def messages(self):
@@ -199,7 +253,13 @@ class TavernChat(Chat):
 class GatewayChat(Chat):
     def __init__(self, stage, setup, name, window, pinned):
         self.stage, self.setup, self.name, self.window, self.pinned = stage, setup, name, window, pinned
-        self.messages, self.fields = [], {}
+        self.messages, self.fields, self.user, self.card = [], {}, "@gateway", ""
+
+    async def sync(self):
+        """A gateway client can only tell its chat by asking for a reply."""
+
+    async def tool(self, name, **arguments):
+        return await self._post(f"/v1/memory/{name}", arguments, {"X-Bridge-Chat": self.name})
 
     def branch(self, length):
         name = self.name and f"branch {next(_numbers)}"

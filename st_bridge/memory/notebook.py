@@ -14,6 +14,7 @@ from st_bridge.story import Line
 
 Kind = Literal["note", "fact", "persona", "pin", "anchor", "scene"]
 MOST_ENTRIES = 5_000
+TELLING_SENTENCES = 3  # fewer may well be how another swipe opens
 SETTLED_MESSAGES = 10  # nobody goes back to a swipe from so long ago
 
 
@@ -143,11 +144,14 @@ def _is_reply(line: Line, entry: Entry) -> bool:
     if entry.reply_key is not None:
         length, kept = entry.kept
         return fingerprint(line.text[:length]) == kept
-    written, found = set((entry.reply or "").split()), set(reply_mark(line.text).split())
-    # A continued message holds more than the reply, and any other may hold less.
-    part, whole = (written, found) if line.id == entry.after else (found, written)
-    tidied = max(len(part) // 10, len(part) >= 4)
-    return len(part - whole) <= tidied and 3 * len(written & found) >= max(len(written), 1)
+    marks, held = (entry.reply or "").split(), reply_mark(line.text).split()
+    if line.id == entry.after:  # the reply was added to this message
+        held = held[-len(marks) :]
+    elif len(marks) >= TELLING_SENTENCES:  # it may have been continued since
+        held = held[: len(marks)]
+    written, found = set(marks), set(held)
+    tidied = max(len(found) // 10, len(found) > TELLING_SENTENCES)
+    return len(found - written) <= tidied and 3 * len(written & found) >= max(len(written), 1)
 
 
 class Notebooks:

@@ -1,10 +1,12 @@
 """How a gateway request, whose messages have no ids, finds its chat and its place in it."""
 
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
 
 from harness.simulated import Said
+from st_bridge.sandbox import Fault
 from tests.stage import MARK, mark, old_messages, prose, stage_fixture  # noqa: F401
 
 HEADERS = pytest.mark.parametrize("name", ["chat", ""], ids=["header", "no header"])
@@ -73,8 +75,24 @@ async def test_a_client_that_sends_only_the_newest_message(stage):
     lines = ["Hello.", "continue", "Open the door.", "Look around.", "continue", "Leave."]
     for line in lines:
         sent = await chat.say(line)
-    assert history(sent) == lines
-    assert history(await chat.say("Leave.")) == lines  # the same again is a swipe
+    assert history(sent) == whole(chat)
+    rejected = chat.messages.pop()
+    assert history(await chat.say("")) == whole(chat)  # the same again is a swipe
+    await stage.restart()
+    assert history(sent := await chat.say()) == whole(chat) and mark(rejected.text) not in sent.text
+    chat.window = 3  # what it then sends back is not archived twice
+    assert history(await chat.say()) == whole(chat)
+
+
+@pytest.mark.parametrize("fault", [Fault("status", 402), Fault("finish")], ids=["refused", "broken off"])
+async def test_a_reply_that_was_swiped_away_is_not_remembered_though_the_next_one_failed(stage, fault):
+    chat = stage.gateway(window=1)
+    await chat.say("Hello.")
+    chat.messages.pop()
+    stage.sandbox.fail(fault)
+    with suppress(AssertionError):
+        await chat.ask()
+    assert history(await chat.say("Anyone there?")) == ["Hello.", "Anyone there?"]
 
 
 @HEADERS

@@ -1,0 +1,57 @@
+"""What the model answers in the memory tests, and chats that have got somewhere."""
+
+import json
+import re
+
+from harness.simulated import Said
+from st_bridge.sandbox import Script
+from tests.stage import flat, old_messages
+
+CARD = "Mira is a ferrywoman who trusts nobody. She has worked the river for thirty years."
+SECRET = "The brass astrolabe is buried under the walnut tree."
+QUESTION = "Where did we leave the astrolabe?"
+
+
+def calls(name, /, said="", **arguments):
+    return Script(said, "I should check.", [{"name": f"memory_{name}", "arguments": json.dumps(arguments)}])
+
+
+def scene_card(**fields):
+    return Script(json.dumps({"headline": "A crossing.", "summary": "They crossed.", **fields}))
+
+
+def fact(about, now, quote):
+    return {"about": about, "now": now, "quote": quote}
+
+
+def change(field, now, quote, who="Mira", **more):
+    return {"who": who, "field": field, "now": now, "quote": quote, **more}
+
+
+def always_write(stage, **fields):
+    """Every scene gets this card, and keeps of it what its own lines prove."""
+    stage.side_writer = lambda request: Script("A voyage.") if "<notes>" in flat(request) else scene_card(**fields)
+
+
+async def long_chat(stage, *lines, door="tavern", user="player", messages=60, **settings):
+    """A chat whose chapter turns with its first reply. `lines` are Mira's, one in each scene from the first on."""
+    chat = stage.tavern(user, card=CARD, request={"char_name": "Mira"}) if door == "tavern" else stage.gateway()
+    stage.services.settings.change(chat.user, "user", "", {"budget": 3_000, "scene_messages": 4, **settings})
+    chat.messages.extend(old_messages(messages, 60))
+    for at, line in enumerate(lines):
+        chat.messages[4 * at + 1] = Said("assistant", line, "Mira")
+    return chat
+
+
+async def summarised(stage, *lines, **options):
+    """The same after a further chapter, so that the model's cards are in the prompt."""
+    chat = await long_chat(stage, *lines, **options)
+    await chat.play(2)
+    await chat.tool("compact")
+    await chat.say()
+    return chat
+
+
+def items(block, heading):
+    found = re.search(rf"^{heading}:\n((?:- .*\n)+)", block, re.MULTILINE)
+    return [line[2:] for line in found[1].splitlines()] if found else []

@@ -1,0 +1,230 @@
+"""Text that has left the story never returns through any layer, and a branch never learns its parent's future.
+
+`PROPERTY_SEEDS=100` runs more stories than the usual few.
+"""
+
+import os
+import random
+import re
+from dataclasses import dataclass, field
+
+import pytest
+
+from harness.simulated import Said
+from st_bridge.sandbox import Script
+from tests.memory.scripts import CARD, calls, change, fact, scene_card
+from tests.stage import MARK, flat, mark, old_messages, open_stage, prose
+
+SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "2")))
+STEPS = 45
+ACTS = {"send": 12, "swipe": 4, "go_on": 2, "edit": 5, "delete": 3, "hide": 2, "write": 6, "compact": 2}
+ACTS |= {"cut": 1, "branch": 3, "sequel": 1, "restart": 1}
+SENTENCE = re.compile(r"Mark\d+x[a-z ]+\.")
+
+
+class GhostError(AssertionError):
+    pass
+
+
+def marks(*texts):
+    return set(MARK.findall(" ".join(texts)))
+
+
+@dataclass
+class Tale:
+    """One chat, and what it has a right to know beside its messages."""
+
+    chat: object
+    prologue: set = field(default_factory=set)
+    notes: dict = field(default_factory=dict)  # the player's marks, each with the ids of the messages before it
+
+
+class Player:
+    def __init__(self, stage, seed, door):
+        self.stage, self.door, self.chance = stage, door, random.Random(f"{door} {seed}")
+        self.model = random.Random(seed)  # apart, since side calls come in no fixed order
+        self.tale, self.others = Tale(self.new_chat()), []
+        self.noted = {}  # the model's marks, each with the reply that it belongs to
+        self.layers_seen = set()
+        stage.side_writer = self.summarise
+
+    @property
+    def chat(self):
+        return self.tale.chat
+
+    def new_chat(self):
+        if self.door == "gateway":
+            return self.stage.gateway(mark(prose(1)), card=CARD)
+        return self.stage.tavern(card=CARD, request={"char_name": "Mira"})
+
+    def summarise(self, request):
+        """A valid card, which may repeat anything that the call could see."""
+        text = flat(request)
+        seen = MARK.findall(text)
+        if "<notes>" in text:
+            return Script(" ".join(self.model.sample(seen, min(len(seen), 6))) or "Little happened.")
+        quote = SENTENCE.findall(text.rpartition("[Out of character: ")[0])[-1]
+
+        def words():
+            return f"{mark(quote)} and {self.model.choice(seen)}" if self.model.random() < 0.35 else mark(quote)
+
+        changes = [change(self.model.choice(["stage", "promises", "habits", "identity"]), words(), quote)]
+        facts = [fact(self.model.choice(["the boat", mark(quote)]), words(), quote)]
+        return scene_card(
+            headline=mark(quote), summary=words(), quotes=[quote], voice=[quote], facts=facts, changes=changes
+        )
+
+    async def play(self, acts=ACTS):
+        settings = {"budget": 4_600, "scene_messages": 4, "model_tools": True, "soul_mode": "free", "route": "off"}
+        self.stage.services.settings.change(self.chat.user, "user", "", settings)
+        self.chat.messages.extend(old_messages(self.chance.choice([16, 50]), 70))
+        await self.send()
+        for act in self.chance.choices(list(acts), [ACTS[act] for act in acts], k=STEPS):
+            await getattr(self, act)()
+
+    def allowed(self):
+        texts = [said.text for said in self.chat.story]
+        noted = {own for own, reply in self.noted.items() if any(text.startswith(reply) for text in texts)}
+        return marks(*texts) | self.tale.prologue | set(self.tale.notes) | noted
+
+    def touch_on(self):
+        """Some words of any message, so that recall and the model's search have something to find."""
+        return self.chance.choice(SENTENCE.findall(self.chance.choice(self.chat.story).text))
+
+    async def ask(self, kind, reply):
+        allowed, before = self.allowed(), len(self.stage.sandbox.requests)
+        self.stage.reply, own = Script(reply), mark(prose(1))
+        if kind != "continue" and self.chance.random() < 0.35:
+            text = f"{own} {mark(self.touch_on())} {mark(reply)}"
+            writing = self.chance.choice([calls("remember", text=text), calls("fact", subject="the boat", value=text)])
+            self.stage.rounds = [calls("search", query=self.touch_on()), writing]
+            self.noted[own] = reply
+        sent = await self.chat.ask(kind)
+        assert sent.tokens <= sent.budget
+        for request in self.stage.sandbox.requests[before:]:
+            is_round = request["messages"][-1]["role"] == "tool"
+            if ghosts := marks(flat(request)) - allowed - ({own, mark(reply)} if is_round else set()):
+                raise GhostError(f"{ghosts} in {flat(request)}")
+        self.layers_seen |= {name for name in ("summary", "block", "recalled") if MARK.search(getattr(sent, name))}
+
+    async def reply(self, kind):
+        await self.ask(kind, text := prose(self.chance.randint(80, 200)))
+        self.chat.messages.append(Said("assistant", text))
+
+    async def send(self):
+        touched = f"What about {mark(self.touch_on())}?" if self.chat.messages and self.chance.random() < 0.6 else ""
+        self.chat.messages.append(Said("user", f"{prose(10)} {touched}".strip()))
+        await self.reply("send")
+
+    async def swipe(self):
+        last = self.chat.messages.pop()
+        await self.reply("swipe")
+        self.chat.messages[-1].id = last.id
+
+    async def go_on(self):
+        await self.ask("continue", text := prose(30))
+        self.chat.messages[-1].text += f" {text}"
+
+    def pick(self):
+        return self.chance.choice(self.chat.story[1:])
+
+    async def edit(self):
+        self.pick().text = prose(70)
+        await self.send()
+
+    async def delete(self):
+        if len(self.chat.story) > 6:
+            self.chat.messages.remove(self.pick())
+        await self.send()
+
+    async def hide(self):
+        if len(self.chat.story) > 6:
+            said = self.chance.choice(self.chat.messages[1:])
+            said.hidden = not said.hidden or self.door == "gateway"
+        await self.send()
+
+    async def write(self):
+        chat, own = self.chat, mark(prose(1))
+        await chat.sync()
+        memory = await chat.studio("memory")
+        waiting = [each["id"] for speaker in memory["cast"] for each in speaker["proposals"]]
+        what = self.chance.choice(["note", "fact", "persona", "scene", "pin", "verdict"])
+        self.tale.notes[own] = {said.id for said in chat.messages}
+        if what == "persona":
+            await chat.edit("persona", field="trust", text=own)
+        elif what == "scene" and memory["scenes"]:
+            await chat.edit("scene", first=self.chance.choice(memory["scenes"])["first"]["id"], text=own)
+        elif what == "verdict" and waiting:
+            await chat.edit("verdict", id=waiting[0], approved=True)
+        elif what == "pin" and (found := (await chat.tool("search", query=self.touch_on()))["found"]):
+            await chat.tool("pin", message=found[0]["id"])
+        elif what == "fact":
+            await chat.tool("fact", subject="the boat", value=own)
+        else:
+            await chat.tool("remember", text=own)
+        await self.send()
+
+    async def compact(self):
+        await self.chat.tool("compact")
+        await self.send()
+
+    def earlier_length(self):
+        story = self.chat.story
+        return self.chat.messages.index(story[max(len(story) - self.chance.choice([2, 5, 12, 30]), 1)]) + 1
+
+    async def cut(self):
+        del self.chat.messages[self.earlier_length() :]
+        await self.send()
+
+    async def branch(self):
+        parent = self.tale
+        self.others.append(parent)
+        if len(self.others) > 1 and self.chance.random() < 0.4:
+            self.tale = self.others.pop(0)
+        else:
+            length = self.earlier_length()
+            future = {said.id for said in parent.chat.messages[length:]}
+            notes = {own: before for own, before in parent.notes.items() if not before & future}
+            self.tale = Tale(parent.chat.branch(length), parent.prologue, notes)
+        await self.send()
+
+    async def sequel(self):
+        await self.send()
+        old = self.tale
+        await old.chat.sync()
+        self.others.append(old)
+        self.tale = Tale(self.new_chat(), self.allowed())
+        await self.chat.studio("memory/continue", of=old.chat.name)
+        await self.send()
+
+    async def restart(self):
+        await self.stage.restart()
+        await self.send()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_no_ghost_in_a_random_story(stage, door, seed):
+    player = Player(stage, seed, door)
+    await player.play()
+    assert player.layers_seen == {"summary", "block", "recalled"}
+
+
+FAULTS = {
+    "borrowed words": ("st_bridge.memory.summaries.still_told", lambda *_: True, ["edit", "delete"]),
+    "a parent's notes": (
+        "st_bridge.memory.notebook.Notebook.for_branch",
+        lambda notebook, _: notebook,
+        ["write", "branch"],
+    ),
+    "a swipe's notes": ("st_bridge.memory.notebook.Notebook.standing", lambda notebook, _: notebook.entries, ["swipe"]),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+async def test_the_check_can_fail(counter, tmp_path, monkeypatch, fault):
+    name, broken, acts = FAULTS[fault]
+    monkeypatch.setattr(name, broken)
+    with pytest.raises(GhostError):
+        for seed in range(20):
+            async with open_stage(counter, tmp_path / str(seed)) as stage:
+                await Player(stage, seed, "tavern").play(acts)
