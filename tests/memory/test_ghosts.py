@@ -206,6 +206,10 @@ class Player:
 async def test_no_ghost_in_a_random_story(stage, door, seed):
     player = Player(stage, seed, door)
     await player.play()
+    await player.chat.tool("compact")
+    for said in player.chat.story[:4]:  # so that no story passes only because nothing was recalled in it
+        player.chat.messages.append(Said("user", f"What about {mark(said.text)}?"))
+        await player.reply("send")
     assert player.layers_seen == {"summary", "block", "recalled"}
 
 
