@@ -16,6 +16,7 @@ LONG_LINE = 400  # longer lines are compared by sentence, so that a clock does n
 REWRITE_CHARACTERS = 6_000  # more than this, and than half of the head, is another prompt altogether
 NAMED_LINES = 8
 MANY_LINES = 400  # from here on, very common lines are not matched up: that is quadratic
+FENCE = "<system_note>\n{}\n</system_note>"  # or the lines would read as the player's own
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def steady(head: Sequence[Block], view: View, sources: Sources, reasons: Reasons
             # Whether the last line that stays ends in a line break depends on what follows it, so it never does.
             kept.append(block.with_text(stays.rstrip()))
         if goes:
-            floating.append(replace(block, message={**block.message, "content": goes}))
+            floating.append(replace(block, message={**block.message, "content": FENCE.format(goes)}))
             moved += _owners(block, goes.splitlines(), sources)
     reasons.changes += [f"Moved lines that keep changing from {title} to the end." for title in moved]
     if moved:

@@ -9,6 +9,9 @@ from st_bridge.context.sections import Sections
 from st_bridge.providers import Counter
 from st_bridge.turn import Block, Lore, Sources
 
+# Past the head, lore is joined to the player's line. Bare, an entry would read as something that they said.
+FENCE = "<world_info>\n{}\n</world_info>"
+
 
 @dataclass(frozen=True)
 class Lifted:
@@ -26,11 +29,15 @@ def lift(sections: Sections, sources: Sources) -> list[Lifted]:
             continue
         source = cut(sections.head, lore.text, sources.lore_format)
         if source and source.part == "lore":
-            text = sources.lore_format.replace("{0}", lore.text) if "{0}" in sources.lore_format else lore.text
+            opening, found, closing = sources.lore_format.partition("{0}")
+            text = f"{opening}{lore.text}{closing}" if found and opening.strip() else FENCE.format(lore.text)
             lifted.append(Lifted(lore, lore_block(lore.id, lore.title, source.role, text)))
         elif source:  # it was placed at a great depth, or beside the author's note
             lifted.append(
-                Lifted(replace(lore, conditional=True), lore_block(lore.id, lore.title, source.role, lore.text))
+                Lifted(
+                    replace(lore, conditional=True),
+                    lore_block(lore.id, lore.title, source.role, FENCE.format(lore.text)),
+                )
             )
     # SillyTavern puts the highest order last, nearest to the reply.
     return sorted(lifted, key=lambda each: each.lore.order)

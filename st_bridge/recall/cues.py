@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from st_bridge.prose import sentences
 from st_bridge.recall.dates import Period, periods
-from st_bridge.recall.grammar import ASKS_WHEN, FIRST_PERSON, KNOWN_THING, LOOKS_BACK, QUESTION, RECALLING
+from st_bridge.recall.grammar import ASKS_WHEN, FIRST_PERSON, KNOWN_THING, LOOKS_BACK, QUESTION, RECALLING, THING
 from st_bridge.recall.passages import spans
 from st_bridge.recall.words import fold, is_everyday, terms
 from st_bridge.story.clean import story_text
@@ -35,6 +35,7 @@ class Sentence:
     terms: list[str]
     pull: Pull
     known: frozenset[str]  # terms that it treats as known: names, "the locket", 那把剑
+    things: frozenset[str]  # terms that stand where a noun would
     speakers: list[str]  # in the order that it names them
     first_person: bool
     periods: list[Period]
@@ -86,8 +87,10 @@ def _read(sentence: str, names: dict[str, re.Pattern[str]], *, alone: bool) -> S
     for _, name in named:
         rest = names[name].sub(" ", rest)
     known = frozenset(terms(fold(" ".join([*KNOWN_THING.findall(rest), *(found[0] for found in capitalised)]))))
+    things = frozenset(terms(" ".join(filter(None, (noun for found in THING.findall(rest) for noun in found)))))
     speakers, first_person = [name for _, name in named], bool(FIRST_PERSON.search(text))
-    return Sentence(terms(rest), pull, known, speakers, first_person, periods(text), bool(ASKS_WHEN.search(text)))
+    asks_when = bool(ASKS_WHEN.search(text))
+    return Sentence(terms(rest), pull, known, things, speakers, first_person, periods(text), asks_when)
 
 
 def _is_about(text: str, name: tuple[int, int]) -> bool:

@@ -27,9 +27,9 @@ class Embedder(Protocol):
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]: ...
 
 
-def require(module: str, extra: str) -> None:
+def require(module: str) -> None:
     if importlib.util.find_spec(module) is None:
-        command = f'"{sys.executable}" -m pip install "st-bridge[{extra}]"'
+        command = f'"{sys.executable}" -m pip install {module.replace("_", "-")}'
         raise BridgeError("no_semantic", f"Semantic recall needs packages that are not installed; run: {command}")
 
 
@@ -37,7 +37,7 @@ class LocalEmbedder:
     """A sentence-transformers model, by its name on Hugging Face (or at HF_ENDPOINT) or from a folder."""
 
     def __init__(self, model: str = DEFAULT_MODEL) -> None:
-        require("sentence_transformers", "semantic")
+        require("sentence_transformers")
         self.model = model
         self._loaded: Any = None
         # One thread of its own: the model's tokenizer can't be shared, and a cancelled call runs on to its end.
@@ -76,7 +76,7 @@ class RemoteEmbedder:
     """`endpoint.url` is the base URL, as for chat: `/embeddings` is added to it."""
 
     def __init__(self, endpoint: Endpoint, model: str) -> None:
-        require("numpy", "semantic-remote")
+        require("numpy")
         self.model = model
         self._endpoint = endpoint
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from st_bridge.recall.cues import Cues, Pull, Sentence
 from st_bridge.recall.shelf import Reach
-from st_bridge.recall.words import fold, is_everyday, terms, worth
+from st_bridge.recall.words import fold, is_character, is_everyday, terms, worth
 
 Item = TypeVar("Item")
 
@@ -31,6 +31,7 @@ BY_CHANCE = 0.2
 DIRECT = {Pull.TELLS: 2.5, Pull.ASKS: 1.3}  # and with most of the sentence found, it is as good as a plain call
 DIRECT_SHARE = 0.6
 NEIGHBOUR_SHARE = 0.6
+RARE_THING, FEWEST_PASSAGES = 2, 30  # passages that name it; in a shorter story every word is rare
 
 WEIGHT = {Pull.TELLS: 0.5, Pull.ASKS: 0.7, Pull.NAMES: 1.0, Pull.LOOKS_BACK: 1.0}
 EARLIER = 0.35  # than the last sentence that counts, since a line ends on its point
@@ -62,6 +63,7 @@ def find_focus(reach: Reach, cues: Cues) -> Focus:
     said = cues.sentences
     pointed = sorted(range(len(said)), key=lambda at: (said[at].pull, bool(said[at].known)))[-MOST_SENTENCES:]
     touches = [touch for at in sorted(pointed) if (touch := _touch(reach, said[at], len(said)))]
+    touches = touches or _rare_thing(reach, said[-1])
     if not touches:
         # "Remember that?" leans on the scene for its subject, and "I do" answers a scene that looks back.
         leans = any(sentence.pull == Pull.LOOKS_BACK for sentence in said)
@@ -114,6 +116,18 @@ def _touch(reach: Reach, sentence: Sentence, among: int) -> Touch | None:
         if enough:
             touches.append(Touch(sentence, number, evidence, direct))
     return max(touches, key=lambda touch: touch.evidence, default=None)
+
+
+def _rare_thing(reach: Reach, sentence: Sentence) -> list[Touch]:
+    """A line that ends on a thing which the story has hardly named is about that thing: "I buy a quince tart"."""
+    nouns = [
+        term for term in sentence.terms if term in sentence.things and not (is_everyday(term) or is_character(term))
+    ]
+    rare = [term for term in nouns if 0 < reach.count(term) <= RARE_THING]
+    if not rare or reach.size < FEWEST_PASSAGES:
+        return []
+    term = min(rare, key=reach.count)
+    return [Touch(replace(sentence, terms=[term]), reach.holders(term)[0], worth(term), direct=False)]
 
 
 def _weigh(cues: Cues, counted: list[Sentence]) -> dict[str, float]:

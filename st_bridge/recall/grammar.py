@@ -94,3 +94,8 @@ TELLS_WHEN = re.compile(
     r"|(?:last|next|this|past) (?:\w+day|week|weekend|month|year|night|summer|winter|spring|fall|autumn))\b"
     r"|昨|前天|去年|上周|明天|最近|年前|小时候|以前"
 )
+# Where a noun stands: after an article or a measure word or, in Chinese, at the end of a clause.
+THING = re.compile(
+    r"\b(?:an?|the|your|my|his|her|our|their|that|those|some) ([a-z]+(?: [a-z]+)?)"
+    r"|(?:的|[这那一两几][个只头条把件包块张本杯碗位座颗枚道封])(\w\w)|([一-鿿]{2})(?=[，。！？,.!?]|$)"
+)

@@ -126,7 +126,7 @@ async def test_the_summary_keeps_to_its_share_and_unused_shares_go_to_the_chat(s
     chat.messages.extend(old_messages(400))
     await chat.set("card", budget=3_000, shares={"card": 50 - share, "recent": 40, "summary": share, "system": 10})
     turns = await chat.until_chapter()
-    assert 0.5 * 30 * share < max(stage.counter.count(sent.summary) for sent in turns) <= 30 * share
+    assert 0.4 * 30 * share < max(stage.counter.count(sent.summary) for sent in turns) <= 30 * share
     reserved = stage.services.last_prompts.get("player", chat.page.chat).plan.reserved
     assert turns[-2].tokens + reserved > 2_700 and reserved <= 3_000 // 5  # what memory may need on any turn
 

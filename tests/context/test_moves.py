@@ -69,7 +69,7 @@ async def test_a_clock_moves_to_the_tail_and_its_neighbours_stay(stage, door):
     assert "keep changing" in turns[2].notices["moved_lines"]
     for minute, sent in enumerate(turns[2:], 2):
         assert head(sent).startswith(f"{before}\n{after}")
-        assert sent.request["messages"][-1]["content"].startswith(f"Time: 9:0{minute}")
+        assert sent.request["messages"][-1]["content"].startswith(f"<system_note>\nTime: 9:0{minute}\n</system_note>")
 
 
 async def test_a_roll_in_a_long_paragraph_takes_only_its_sentence(stage):

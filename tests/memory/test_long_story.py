@@ -51,8 +51,6 @@ LEAD_IN = {
     "en": "I stretch my legs, glance at the wet rope and let the silence run on for a while.",
     "zh": "我伸了伸腿，看了一眼湿透的缆绳，半晌没有作声。",
 }
-# These are touched on by one word, in a line that asks nothing. Recall still takes that for chance, and stays silent.
-TOO_FAINT = ("quince", "龙眼", "兄长", "骡子", "伤疤")
 LANGUAGES = {"en": (ENGLISH, ENGLISH_ROWS, " "), "zh": (CHINESE, CHINESE_ROWS, "")}
 
 
@@ -92,11 +90,9 @@ async def test_every_planted_fact_comes_back(stage, language, door):
             assert not any(planted in said.text for said in chat.messages[sent.boundary :])
             missed += [] if planted in sent.text else [planted]
             del chat.messages[-2:]
-    assert all(any(word in planted for word in TOO_FAINT) for planted in missed), missed
+    assert missed == []
 
     sent = await chat.say(facts[0][1])
     assert sent.recalled and (await chat.ask("continue")).recalled == sent.recalled
     chat.messages.pop()
     assert (await chat.ask("swipe")).request == sent.request
-    if missed:
-        pytest.xfail(f"recall missed {set(missed)}")

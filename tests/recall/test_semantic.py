@@ -135,7 +135,7 @@ async def test_a_bad_answer_is_named(recaller, serve, body, cause):
 
 def test_without_the_extra_the_error_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(BridgeError, match=r'-m pip install "st-bridge\[semantic\]"'):
+    with pytest.raises(BridgeError, match="-m pip install sentence-transformers"):
         LocalEmbedder()
 
 
