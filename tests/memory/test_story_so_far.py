@@ -4,8 +4,8 @@ import pstats
 import pytest
 
 from harness.simulated import Said
-from st_bridge.story.clean import story_text
 from st_bridge.sandbox import Script
+from st_bridge.story.clean import story_text
 from tests.stage import flat, old_messages, prose
 
 
