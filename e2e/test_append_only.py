@@ -91,8 +91,8 @@ def test_each_member_of_a_group_has_a_prompt_that_only_grows(player, provider):
     assert_each_starts_with_the_last(keeper)
     assert_each_starts_with_the_last(rower[1:])
     assert "rows the supply boat" in str(rower[-1]) and "rows the supply boat" not in str(keeper[-1])
-    for prompt in (keeper[-1], rower[-1]):
-        assert str(prompt).count(PETREL) == str(prompt).count(NOTE) == 1
+    # The lorebook is the keeper's own.
+    assert [(str(each[-1]).count(PETREL), str(each[-1]).count(NOTE)) for each in (keeper, rower)] == [(1, 1), (0, 1)]
 
 
 def test_a_prompt_that_a_script_squashes_passes_through_with_one_notice(player, provider, ledger):

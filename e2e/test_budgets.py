@@ -50,7 +50,9 @@ def test_a_chapter_turns_into_scene_cards_that_a_branch_inherits(player, provide
     summary = inspector.locator("[data-zone=story] .stb-verbatim").text_content()
     assert "Line 0 of the story" in summary and any(summary in each["content"] for each in calls[-1][0])
     player.close_panels()
-    expect(player.open_section("budget").locator("[data-bridge=forecast] p")).to_have_count(3)
+    forecast = player.open_section("budget").locator("[data-bridge=forecast]")
+    forecast.scroll_into_view_if_needed()
+    expect(forecast.locator("p")).to_contain_text(["Often: every", "Normally: every", "Rarely: every"])
     player.close_panels()
 
     trunk = player.chat_id()

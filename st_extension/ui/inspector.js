@@ -21,6 +21,7 @@ function draw({ prompt, misses, exact_counts: exact }) {
     return [
         el('p', {}, t(prompt.budget ? 'inspector.size' : 'inspector.sizeUnbudgeted', figures), !exact && ` ${t('inspector.estimated')}`),
         prompt.budget && el('div', { class: 'stb-shares' }, ...prompt.shares.flatMap(drawShare)),
+        prompt.budget && el('p', { class: 'stb-hint' }, t('inspector.shares')),
         el('h4', {}, t('inspector.zones')),
         ...ZONES.map(zone => drawZone(zone, prompt.pieces.filter((/** @type {any} */ piece) => piece.zone === zone))),
         el('h4', {}, t('inspector.changes')),
@@ -56,7 +57,8 @@ const list = (items, empty) => items.length ? el('ul', {}, ...items.map(item => 
 function drawMisses(misses) {
     const rows = misses.map(miss => el('li', { 'data-miss': miss.code },
         el('strong', {}, money(miss.cost, miss.currency)), ` ${miss.cause}`,
-        el('p', { class: 'stb-hint' }, miss.fix, ' ', t('inspector.missFigures', {
+        el('p', { class: 'stb-hint' }, miss.fix),
+        el('p', { class: 'stb-hint' }, t('inspector.missFigures', {
             predicted: number(miss.predicted_hits), billed: number(miss.billed_hits), time: new Date(miss.time).toLocaleString(language),
         }))));
     return [el('h4', {}, t('inspector.misses')), rows.length ? el('ul', {}, ...rows) : el('p', { class: 'stb-hint' }, t('inspector.noMisses'))];

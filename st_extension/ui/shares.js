@@ -29,7 +29,7 @@ export function sharesControl(save) {
 
     const element = el('div', { 'class': 'stb-field', 'data-setting': 'shares', 'data-scope': 'card' },
         el('label', { for: sets.id }, t('setting.shares')), sets,
-        el('div', { class: 'stb-parts' }, ...inputs.map(input => el('label', { class: 'stb-hint' }, `${t(`shares.${input.name}`)} %`, input))),
+        el('div', { class: 'stb-parts' }, ...inputs.map(input => el('label', { class: 'stb-hint' }, t(`shares.${input.name}`), input))),
         problem, el('p', { class: 'stb-hint' }, t('setting.shares.help')));
     return {
         element,

@@ -64,7 +64,7 @@ function draw(panel, message, reasoning, live) {
 }
 
 /** @param {string} title @param {string} [preview] */
-const heading = (title, preview) => el('summary', {}, icon('brain'), el('span', {}, title), preview && el('span', { class: 'stb-preview' }, preview));
+const heading = (title, preview) => el('summary', {}, icon('brain'), el('span', { class: 'stb-title' }, title), preview && el('span', { class: 'stb-preview' }, preview));
 
 /** The heading is kept between chunks, or a click on it would be lost. @param {Element} panel @param {string} reasoning */
 function drawLive(panel, reasoning) {
