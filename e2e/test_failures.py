@@ -1,6 +1,8 @@
 """When the sidecar or the provider fails, the player is told once, keeps their text, and never pays twice."""
 
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -82,6 +84,19 @@ def test_a_sidecar_that_dies_after_the_prompt_was_built_costs_one_call(player, p
     expect(player.reply).to_have_text(REPLY)
     assert any("went out through plain SillyTavern" in toast for toast in player.toasts())
     assert len(provider.requests()) == 1
+
+
+def test_a_turn_that_the_sidecar_cannot_plan_goes_out_through_stock(player, provider, tavern):
+    player.send("Good evening.")
+    with closing(sqlite3.connect(tavern.bridge_home / "bridge.db")) as db, db:
+        db.execute("UPDATE notebooks SET value = 'damaged' WHERE chat = ?", [player.chat_id()])
+    provider.say(content=REPLY)
+    player.send(ASKED)
+
+    expect(player.reply).to_have_text(REPLY)
+    [toast] = player.toasts()
+    assert "went out through plain SillyTavern" in toast and "damaged" in toast
+    assert len(provider.requests()) == 2
 
 
 def test_a_sidecar_that_dies_in_mid_reply_is_not_paid_for_twice(player, provider, tavern):

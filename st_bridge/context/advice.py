@@ -20,7 +20,7 @@ MOST_TOLD = 200
 def advise(plan: Plan, settings: Settings, rate: Rate | None, counter: Counter, *, new_head: bool) -> list[Notice]:
     """`new_head` says whether the card may have changed since it was last looked at."""
     notices = []
-    if plan.event == "turned" and len(plan.layout.chapters) == 1 and plan.budget:
+    if plan.outgrown and plan.budget:
         text = f"This chat has outgrown {plan.budget:,} tokens, so its oldest messages are now sent as a summary."
         if rate:
             now, doubled = (forecast(plan, rate, settings.compression, scale).cost for scale in (1, 2))

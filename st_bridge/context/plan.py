@@ -70,6 +70,7 @@ class Plan:
     event: Event = ""
     overhead: int = 0  # tokens in no message, such as the tools'
     reserved: int = 0  # for memory
+    outgrown: bool = False  # the chapter turned for want of room, and not because the player chose it
 
     def with_memory(self, block: str, tail: Sequence[tuple[str, str]], counter: Counter) -> "Plan":
         """`block` closes the story so far, and the titled texts of `tail` open the tail."""

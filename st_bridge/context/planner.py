@@ -100,8 +100,9 @@ class _Planner:
             self._turn_chapter()
             pieces = self._assemble()
         fixed, layout = self.fixed, self._layout()
+        is_chosen = self.is_asked or self.story[0].hidden
         plan = Plan(pieces, layout, fixed.reasons, fixed.budget, fixed.room, self.chapter, self.event, self.overhead)
-        plan = replace(plan, reserved=fixed.reserved)
+        plan = replace(plan, reserved=fixed.reserved, outgrown=self.event == "turned" and not is_chosen)
         self._explain(plan)
         return plan
 

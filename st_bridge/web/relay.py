@@ -22,7 +22,8 @@ MOST_HEADER_CHARACTERS = 6_000  # common clients refuse a header line of 8 kB
 
 def error_body(error: BridgeError) -> dict[str, Any]:
     kind = "invalid_request_error" if error.status < 500 else "api_error"
-    return {"error": {"message": error.message, "type": kind, "param": None, "code": error.code}}
+    unsent = {"unsent": True} if isinstance(error, UnsentError) else {}
+    return {"error": {"message": error.message, "type": kind, "param": None, "code": error.code, **unsent}}
 
 
 def error_response(error: BridgeError) -> web.Response:
@@ -30,10 +31,23 @@ def error_response(error: BridgeError) -> web.Response:
     return web.json_response(error_body(error), status=error.status, headers={"X-Should-Retry": "false"})
 
 
+class UnsentError(BridgeError):
+    """A fault of our own, before the provider was called. The page then sends the turn through SillyTavern."""
+
+    def __init__(self, cause: Exception) -> None:
+        if not isinstance(cause, BridgeError):
+            log.error("A turn could not be planned.", exc_info=cause)
+            cause = BridgeError("internal", "ST Bridge ran into a fault; its log has the details.", 500)
+        super().__init__(cause.code, cause.message, cause.status)
+
+
 async def relay(request: web.Request, turn: Turn) -> web.StreamResponse:
     """Nothing is written before the provider's first chunk, so that its refusal keeps its HTTP status."""
     async with aclosing(play(request.app[SERVICES], turn)) as events:
-        report: dict[str, Any] = {"turn": turn.id}
+        try:
+            report: dict[str, Any] = {"turn": turn.id, **_report(await anext(events))}
+        except Exception as error:
+            raise UnsentError(error) from error
         async for event in events:
             if isinstance(event, Chunk):
                 respond = _stream if turn.call.stream else _whole

@@ -10,11 +10,12 @@ from st_bridge import __version__
 from st_bridge.context.budget import base_budget
 from st_bridge.context.layout import Layout
 from st_bridge.context.window import window_start
+from st_bridge.errors import BridgeError
 from st_bridge.ledger import Entry
 from st_bridge.providers import effort_level
 from st_bridge.story import Listed, MissingTextError, StaleError
 from st_bridge.turn import Kind, Turn
-from st_bridge.web.relay import relay
+from st_bridge.web.relay import UnsentError, relay
 from st_bridge.web.requests import SERVICES, Key, read_body, tavern_user
 from st_bridge.web.tavern_labels import Label, labelled_blocks, unlabelled_blocks, unsquashed_texts
 from st_bridge.web.tavern_request import TavernRequest, own_deepseek, profile_for, tavern_call
@@ -100,7 +101,10 @@ async def prepare(request: web.Request) -> web.Response:
 
 @routes.post("/st/generate")
 async def generate(request: web.Request) -> web.StreamResponse:
-    body = await read_body(request, Generate)
+    try:
+        body = await read_body(request, Generate)
+    except BridgeError as error:  # SillyTavern may still be able to send what we cannot read
+        raise UnsentError(error) from None
     asked = body.request
     labels = body.labels if body.labels and len(body.labels) == len(asked.messages) else None
     blocks = labelled_blocks(asked.messages, labels) if labels else unlabelled_blocks(asked.messages)

@@ -1,6 +1,6 @@
 // Sends marked requests to the sidecar in place of SillyTavern's own server. Every other request is left alone.
 
-import { request } from './api.js';
+import { messageOf, request } from './api.js';
 import { context, contextLimit } from './host.js';
 import { followReply } from './reply.js';
 import { describeSources } from './sources.js';
@@ -30,6 +30,7 @@ export function rerouteTurns() {
  * @param {AbortSignal | null | undefined} signal
  */
 async function send(turn, body, stock, signal) {
+    const sources = turn.built && await describeSources(turn.lore ?? [], turn.windowFrom ?? '').catch(error => void (turn.down = messageOf(error)));
     if (turn.down) return sendStock(turn, body, stock);
     const { powerUserSettings, chatCompletionSettings, substituteParams } = context();
     const { prefix = '<think>', suffix = '</think>' } = powerUserSettings?.reasoning ?? {};
@@ -45,13 +46,20 @@ async function send(turn, body, stock, signal) {
         squash: turn.labelled && chatCompletionSettings.squash_system_messages,
         lifted: turn.lifted,
         context_limit: contextLimit(),
-        sources: turn.built ? await describeSources(turn.lore ?? [], turn.windowFrom ?? '') : undefined,
+        sources,
         think_once: thinkOnce,
     }, signal);
-    if (response.headers.get('X-Bridge-Down') === 'unsent') {
-        turn.down = (await response.json()).error.message;
-        return sendStock(turn, body, stock);
-    }
+    turn.down = await whyUnsent(response);
+    if (turn.down) return sendStock(turn, body, stock);
     if (thinkOnce && response.ok) arm(false);
     return response.ok ? watch(response, Boolean(body.stream), followReply(turn)) : response;
+}
+
+/**
+ * @param {Response} response
+ * @returns {Promise<string | undefined>} The reason, only if the plugin or the sidecar vouches that nothing was billed.
+ */
+async function whyUnsent(response) {
+    const error = response.ok ? undefined : (await response.clone().json().catch(() => undefined))?.error;
+    return response.headers.get('X-Bridge-Down') === 'unsent' || error?.unsent ? error?.message : undefined;
 }
