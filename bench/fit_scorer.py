@@ -3,7 +3,6 @@
 Run it after a change to the tuning scenes, the word lists or the signals. It never reads the held-out half.
 """
 
-import random
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,12 +15,10 @@ from bench.routing import table
 from st_bridge.routing.score import ANSWERED_SHARE, read_scene
 
 WEIGHTS = Path(__file__).parents[1] / "st_bridge" / "routing" / "words" / "weights.txt"
-FOLDS = 5
-SEED = 0
 STEPS = 400
 PENALTY = 0.1
 # Signals are larger than terms. Shrunk by this much, the two meet the penalty on a like footing.
-SIGNAL_SCALE = 0.2
+SIGNAL_SCALE = 0.3
 FEWEST_SCENES = 2
 SMALLEST_WEIGHT = 0.05
 SET = {
@@ -32,13 +29,16 @@ SET = {
     "settles": -0.6,
     "just settled": -0.3,
     # These validate as well as their fitted values. They make a bare "Who lied?" clear, and keep plain prose light.
-    "strong": 2.4,
+    "strong": 3.3,
     "narration": -1.5,
 }
 
 Numbers = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Feature = tuple[str, str]  # its section in the file, and its name
+# The bias that the writers share. It keeps fits to different writers on one scale.
+COMMON: Feature = ("common", "bias")
+COMMON_AMOUNT = 10.0
 
 
 class Examples:
@@ -54,9 +54,7 @@ class Examples:
         self.deep = np.array([scene.deep for scene in scenes])
         self.language = np.array([scene.language for scene in scenes])
         self.whole = np.array([not scene.batch for scene in scenes])
-        # A file of lines has its own habits and near repeats, so it is left out in one piece.
-        chance = random.Random(SEED)
-        self.fold = np.array([(scene.batch or chance.randrange(FOLDS)) % FOLDS for scene in scenes])
+        self.writer = np.array([scene.writer for scene in scenes])
 
     def odds(self, weights: Numbers) -> Numbers:
         return np.bincount(self.rows, self.amounts * weights[self.columns], len(self.deep)).astype(float)
@@ -71,7 +69,7 @@ class Examples:
 def _features(scene: Scene) -> dict[Feature, float]:
     reading = read_scene(scene.messages)
     # Writers draw the line in different places. Each gets a bias of its own, or the terms would learn their styles.
-    features = defaultdict(float, {("writer", "lines" if scene.batch else "scenes"): 2.0})
+    features = defaultdict(float, {("writer", scene.writer): 2.0, COMMON: COMMON_AMOUNT})
     for item in reading.evidence:
         features["signals", item.signal] += item.amount
     for terms, share in ((reading.terms, 1.0), (reading.answered_terms, ANSWERED_SHARE)):
@@ -90,7 +88,7 @@ def _freedom(examples: Examples, train: Mask) -> Numbers:
 
 
 def fit(examples: Examples, train: Mask) -> Numbers:
-    """Logistic regression with an L2 penalty, by accelerated gradient descent. The result holds no bias."""
+    """Logistic regression with an L2 penalty, by accelerated gradient descent. Writers' own biases are dropped."""
     sections = np.array([section for section, _ in examples.features])
     fixed = np.array([SET.get(name, 0.0) if section == "signals" else 0.0 for section, name in examples.features])
     freedom = _freedom(examples, train)
@@ -105,49 +103,53 @@ def fit(examples: Examples, train: Mask) -> Numbers:
     return np.where((sections == "writer") | (sections == "terms") & (np.abs(weights) < SMALLEST_WEIGHT), 0, weights)
 
 
-def even_bias(examples: Examples, odds: Numbers, *writers: Mask) -> dict[str, float]:
-    """For each language, the bias under which the worst class of any writer does best, so that they come out alike."""
+def even_bias(examples: Examples, odds: Numbers, writers: Sequence[str]) -> dict[str, float]:
+    """For each language, the bias under which the two classes come out alike. Each writer counts the same."""
     biases = np.arange(-600, 600) / 100
     sign = np.where(examples.deep, 1, -1)
     # A near miss counts for nearly half, or a scene or two would decide it.
     right = (1 + np.tanh(2 * sign * (odds + biases[:, None]))) / 2
+
+    def share_right(among: Mask) -> Numbers:
+        shares = [right[:, among & (examples.writer == writer)].mean(axis=1) for writer in writers]
+        return np.asarray(np.mean(shares, axis=0), dtype=float)
+
     best = {}
     for language in LANGUAGES:
-        groups = [own & (examples.language == language) & (sign == side) for own in writers for side in (1, -1)]
-        best[language] = float(biases[np.min([right[:, group].mean(axis=1) for group in groups], axis=0).argmax()])
+        deep, fast = (share_right((examples.language == language) & (sign == side)) for side in (1, -1))
+        best[language] = float(biases[np.abs(deep - fast).argmin()])
     return best
 
 
-def _row(name: str, examples: Examples, odds: Numbers, bias: dict[str, float], among: Mask) -> list[str]:
-    right = (odds + [bias[language] for language in examples.language] >= 0) == examples.deep
+def _shares(examples: Examples, right: Mask, among: Mask) -> Numbers:
+    """A row for each language, holding its share of deep scenes right and of fast ones."""
     groups = [among & (examples.language == language) for language in LANGUAGES]
-    sides = (examples.deep, ~examples.deep)
-    return [name, *(" / ".join(f"{right[group & side].mean():.1%}" for side in sides) for group in groups)]
+    return np.array([[right[group & side].mean() for side in (examples.deep, ~examples.deep)] for group in groups])
 
 
 def validate(examples: Examples) -> dict[str, float]:
-    """Prints the figures. Returns the bias that suits both writers' text when it is left out of the fit."""
-    writers = {"lines": ~examples.whole, "scenes": examples.whole}
-    folded = np.zeros(len(examples.deep))
-    for fold in range(FOLDS):
-        folded = np.where(examples.fold == fold, examples.odds(fit(examples, examples.fold != fold)), folded)
-    bias = even_bias(examples, folded, *writers.values())
-    rows = [_row(f"{name}, in {FOLDS} folds", examples, folded, bias, own) for name, own in writers.items()]
-    for name, own in writers.items():
-        odds = examples.odds(fit(examples, ~own))
-        for whose, source in (("the other's bias", ~own), ("its own even bias", own)):
-            even = even_bias(examples, odds, source)
-            rows.append(_row(f"{name}, fitted to the other writer, at {whose}", examples, odds, even, own))
-    print("Model-labelled text left out of the fit: deep right / fast right")
+    """Prints the figures. Returns the bias that suits the whole scenes of writers who are left out of the fit."""
+    writers, of_scenes = sorted(set(examples.writer)), sorted(set(examples.writer[examples.whole]))
+    odds = np.zeros(len(examples.deep))
+    for writer in writers:
+        own = examples.writer == writer
+        odds[own] = examples.odds(fit(examples, ~own))[own]
+    bias = even_bias(examples, odds, of_scenes)
+    right = (odds + [bias[language] for language in examples.language] >= 0) == examples.deep
+    shares = {writer: _shares(examples, right, examples.writer == writer) for writer in writers}
+    shares["mean of whole scenes"] = np.mean([shares[writer] for writer in of_scenes], axis=0)
+    rows = [[name, *(f"{deep:.1%} / {fast:.1%}" for deep, fast in share)] for name, share in shares.items()]
+    print("Model-labelled text, with each writer left out of the fit in turn: deep right / fast right")
     print(table([["", *LANGUAGES], *rows]))
-    print("The word lists were tuned on the whole scenes, and the bias on the folds, which flatters those figures.")
+    print("The word lists, the signals and the bias were chosen with these scenes in view, which flatters the figures.")
     return bias
 
 
 def write(examples: Examples, weights: Numbers, bias: dict[str, float]) -> None:
-    sections = {"bias": [f"{bias[language]:+.2f} {language}" for language in LANGUAGES], "signals": [], "terms": []}
+    common = COMMON_AMOUNT * weights[examples.features.index(COMMON)]
+    sections = {"bias": [f"{common + bias[name]:+.2f} {name}" for name in LANGUAGES], "signals": [], "terms": []}
     for (section, name), weight in sorted(zip(examples.features, weights, strict=True), key=lambda pair: -pair[1]):
-        if weight or section == "signals":
+        if section == "signals" or (section == "terms" and weight):
             sections[section].append(f"{weight:+.2f} {name}")
     lines = ["# Log-odds of a deep scene. Written by `python -m bench.fit_scorer`; `wording.py` explains the terms."]
     for section, entries in sections.items():

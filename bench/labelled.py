@@ -1,9 +1,9 @@
 """The model-labelled scenes in `scenes/`, which come in two forms.
 
-    HALF-LANGUAGE.jsonl    whole scenes, with their speakers, and with the hard cases marked
-    HALF-LANGUAGE-N.tsv    single lines: the label, the end of the previous message or nothing, the player's line
+    HALF-LANGUAGE[-WRITER].jsonl    whole scenes, with their speakers, and with the hard cases marked
+    HALF-LANGUAGE-N.tsv             single lines: the label, the previous message's end or nothing, the player's line
 
-The two forms had different writers, so a fit to one can be tested on the other.
+The lines had one writer and each set of scenes another, so a fit can be tested on a writer whom it has not met.
 """
 
 import json
@@ -23,12 +23,13 @@ class Scene:
     deep: bool
     hard: bool
     messages: tuple[Said, ...]
+    writer: str
     batch: int = 0
     """The number of a single line's file, and 0 for a whole scene."""
 
 
 def load(half: str) -> list[Scene]:
-    whole = [_whole_scene(row) for file in sorted(SCENES.glob(f"{half}-*.jsonl")) for row in _rows(file)]
+    whole = [_whole_scene(file, row) for file in sorted(SCENES.glob(f"{half}-*.jsonl")) for row in _rows(file)]
     files = sorted(SCENES.glob(f"{half}-*.tsv"))
     return whole + [_single_line(file, number, row) for file in files for number, row in enumerate(_rows(file), 1)]
 
@@ -37,10 +38,11 @@ def _rows(file: Path) -> list[str]:
     return [row for row in file.read_text(encoding="utf-8").splitlines() if row]
 
 
-def _whole_scene(row: str) -> Scene:
+def _whole_scene(file: Path, row: str) -> Scene:
     scene = json.loads(row)
     messages = tuple(Said(said["role"], said["name"], said["text"]) for said in scene["messages"])
-    return Scene(scene["id"], scene["language"], scene["label"] == "deep", scene["hard"], messages)
+    _, _, writer, *_ = *file.stem.split("-"), "first"
+    return Scene(scene["id"], scene["language"], scene["label"] == "deep", scene["hard"], messages, writer)
 
 
 def _single_line(file: Path, number: int, row: str) -> Scene:
@@ -48,4 +50,4 @@ def _single_line(file: Path, number: int, row: str) -> Scene:
     label, previous, line = row.split("\t")
     earlier = [Said("assistant", "Narrator", previous)] if previous else []
     messages = (*earlier, Said("user", "Player", line))
-    return Scene(f"{file.stem}-{number}", language, label == "deep", False, messages, int(batch))
+    return Scene(f"{file.stem}-{number}", language, label == "deep", False, messages, "lines", int(batch))

@@ -6,6 +6,7 @@ Their sections:
     hint: KIND         belongs to such scenes, but is not enough by itself
     light: KIND        belongs to scenes that need no thought
     frame: KIND        the grammar of a problem, whatever its subject: conditions, limits, numbers
+    turn: KIND         what a line does: it hands over, reports a question, or jests
     settled            closes a matter, unless it is negated or asked
     dismissal          waves away whatever its clause mentions
     figure of speech   only there to hide the cues inside it
@@ -30,6 +31,7 @@ class Lexicon(NamedTuple):
 
     topics: Phrases
     frames: Phrases
+    turns: Phrases
     trouble: Phrases
     negations: Phrases
 
@@ -44,6 +46,7 @@ def lexicon() -> Lexicon:
     return Lexicon(
         topics=phrases("figure", "dismissal", "settled", "strong", "hint", "light"),
         frames=phrases("frame"),
+        turns=phrases("turn"),
         trouble=phrases("figure", "settled", *TROUBLE),
         negations=phrases("negation"),
     )

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from st_bridge.prose import is_chinese
+from st_bridge.routing.asking import Evidence, asked_for
+from st_bridge.routing.problem import posed
 from st_bridge.routing.signals import Ask, Background, ask_of, background_of
 from st_bridge.routing.wording import Weights, weights
 
@@ -14,12 +16,8 @@ WINDOW = 20
 
 # What the wording of the message being answered counts for, beside that of the line itself.
 ANSWERED_SHARE = 0.4
-# Frames that make an argument. The others are common in any talk, and only tell in bulk.
-_ARGUMENT = frozenset({"condition", "limit", "contrast", "alternatives", "recall", "open question"})
-# How far a message poses a problem. The few scenes that turn on this can fit its weight, but not these parts.
-_POSED = {"strong": 3.3, "hint": 0.8, "light": -2.2, "settles": -1.0, "argument": 0.6, "grammar": 0.45, "premises": 1.4}
-_LONG_LINE, _LONG_QUESTION = 38, 25  # words
 _FADE = 0.8
+_SHORT_MESSAGE = 60  # words
 _WORTH_MENTION = 0.3
 _NO_REASON = "nothing to work out"
 _COUNTS = dict(enumerate(("two", "three", "four", "five", "six", "seven", "eight", "nine"), 2))
@@ -38,12 +36,6 @@ class Score:
     """From 0 to 1. Above 0.5, the scene more likely needs thought than not."""
     reasons: tuple[str, ...]
     """Up to three phrases for the side of 0.5 that it fell on, the most telling first."""
-
-
-class Evidence(NamedTuple):
-    signal: str
-    amount: float
-    reason: str
 
 
 class Reading(NamedTuple):
@@ -66,7 +58,7 @@ def read_scene(messages: Sequence[Said]) -> Reading:
     *history, line = [background_of(said.text, reply=said.role != "user") for said in window]
     ask = ask_of(newest.text, reply=newest.role != "user", newest=True)
 
-    evidence = _asked_for(ask)
+    evidence = asked_for(ask)
     # The scene counts only as far as the line takes it up: small talk with a detective is still small talk.
     engaged = 0.0 if ask.settles else math.exp(-sum(item.amount for item in evidence if item.signal == "light"))
     evidence.append(Evidence("narration", (not ask.addressed) * math.tanh(ask.length / 60), "only narration"))
@@ -75,7 +67,7 @@ def read_scene(messages: Sequence[Said]) -> Reading:
     if not earlier:
         return Reading(evidence, ask.terms, {})
     answered = ask_of(earlier[-1].text, reply=earlier[-1].role != "user", newest=False)
-    evidence += [_left_hanging(answered, engaged), _open_matter(history, engaged)]
+    evidence += [*posed(answered, ask, evidence), _open_matter(history, engaged)]
     return Reading(evidence, ask.terms, answered.terms)
 
 
@@ -97,70 +89,6 @@ def _weigh(reading: Reading, fitted: Weights, language: str) -> Score:
     return Score(1 / (1 + math.exp(-0.6 * odds)), reasons or (fallback,))
 
 
-def _asked_for(ask: Ask) -> list[Evidence]:
-    # Long prose holds some of every kind of word by chance, and so do many questions. Strong cues are rarer.
-    spoken, narrated = _thinning(ask.speech, _LONG_LINE), _thinning(ask.length, _LONG_LINE)
-    asked = 1.3 * _thinning(ask.questions, _LONG_QUESTION)
-    # With next to nothing said, the narration is the line. Beside a speech it is only the setting.
-    setting = math.sqrt(narrated) / (1 + (ask.speech / 8) ** 2) if ask.speech else 0.7
-    found: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for cue in ask.cues:
-        if cue.grade == "strong":
-            amount = math.sqrt(cue.weight)
-        elif cue.grade == "light" and cue.weight < 1:
-            amount = setting
-        elif cue.asked:
-            amount = asked
-        else:
-            thinning = spoken if cue.weight == 1 else narrated
-            amount = cue.weight * (thinning if cue.grade == "frame" else math.sqrt(thinning))
-        found[cue.grade][cue.kind] += amount
-    evidence = [item for grade in ("strong", "hint", "light") for item in _shared(grade, found[grade])]
-    return [*evidence, *_shape(found["frame"], ask), Evidence("settles", ask.settles, "a settled matter")]
-
-
-def _thinning(words: float, usual: int) -> float:
-    """Falls faster than chance cues mount up, so that more of the same prose never scores higher."""
-    return 1.0 if words <= usual else math.pow(usual / words, 1.5)
-
-
-def _shared(signal: str, kinds: dict[str, float]) -> list[Evidence]:
-    total = sum(kinds.values())
-    return [Evidence(signal, _diminish(total) * amount / total, kind) for kind, amount in kinds.items()]
-
-
-def _diminish(count: float) -> float:
-    """One cue counts as one, three as two, seven as three."""
-    return count if count < 1 else math.log2(1 + count)
-
-
-def _shape(frames: dict[str, float], ask: Ask) -> list[Evidence]:
-    """The grammar of a problem, which shows even where no list knows its subject."""
-    argument = sum(min(_diminish(amount), 2) for kind, amount in frames.items() if kind in _ARGUMENT)
-    grammar = sum(min(_diminish(amount), 2) for kind, amount in frames.items() if kind not in _ARGUMENT)
-    looks_back = frames["recall"] + frames["the past"] > frames["condition"] + frames["limit"]
-    reason = "earlier events" if looks_back else "conditions to weigh"
-    pointed = 1 if ask.addressed else 0.7
-    # Chat also ends in a question, but one that takes a yes or a no.
-    searching = 1 if frames["open question"] or frames["quantity"] else 0.5
-    # In a long speech most clauses are no premise, and a question that the message has moved on from is not its ask.
-    bearing = _thinning(ask.speech, 2 * _LONG_LINE) * _thinning(ask.afterwards, _LONG_QUESTION)
-    premises = _diminish(min(ask.premises, 4) * bearing)
-    return [
-        Evidence("argument", pointed * min(argument, 6), reason),
-        Evidence("grammar", pointed * min(grammar, 7), reason),
-        Evidence("premises", searching * premises, "an involved question"),
-    ]
-
-
-def _left_hanging(previous: Ask, engaged: float) -> Evidence:
-    """A bare "the left one" or "I refuse" is as deep as the question that it answers."""
-    weight = sum(_POSED[item.signal] * item.amount for item in _asked_for(previous))
-    if weight < 0:
-        return Evidence("easy mood", math.tanh(-weight / 2), "a relaxed scene")
-    return Evidence("left hanging", engaged * math.tanh(max(weight - 0.5, 0) / 3), "a problem on the table")
-
-
 def _open_matter(history: Sequence[Background], engaged: float) -> Evidence:
     """Mystery and conflict since the last thing was settled, fading as the talk moves on."""
     trouble = {"mystery": 0.0, "conflict": 0.0}
@@ -168,7 +96,8 @@ def _open_matter(history: Sequence[Background], engaged: float) -> Evidence:
         if message.settles and not any(trouble.values()) and message.trouble.total() < 2:
             return Evidence("just settled", _FADE**age, "a settled matter")
         for kind, count in message.trouble.items():
-            trouble[kind] += _FADE**age * min(count, 3)
+            # A long message holds a cue or two by chance.
+            trouble[kind] += _FADE**age * min(count, 3) * _SHORT_MESSAGE / max(message.length, _SHORT_MESSAGE)
         if message.settles:
             break
     kind = max(trouble, key=trouble.__getitem__)

@@ -2,21 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from st_bridge.routing.lexicon import TROUBLE, lexicon
-from st_bridge.routing.markup import both_ends, has_quotes, story_of, voices
+from st_bridge.routing.markup import both_ends, has_quotes, story_of
 from st_bridge.routing.names import names_in
 from st_bridge.routing.phrases import SENTENCE_ENDS, Hit, words_of
+from st_bridge.routing.sentences import sentences_of, split
 from st_bridge.routing.wording import terms_of
 
 # How much of a message is read, in characters of English. It bounds the time, and the size of the caches.
 _WITH_MARKUP = 16_000
 _NEWEST = 4500
-_ANSWERED = 660
+_ANSWERED = 780
 _EARLIER = 420
 # Frames are the slowest cues to find, and count for little in a long message: only its end and questions are searched.
 _FRAMED_WORDS = 120
@@ -25,7 +26,6 @@ _NARRATION = 0.35
 _BEFORE_SETTLING = 0.25
 _CLAUSE_ENDS = SENTENCE_ENDS | frozenset(",;—，；")
 _QUESTION_ENDS = frozenset("?？吗嗎呢")
-_ASKS = re.compile(r"\b[Yy]ou\b|[?？你妳您]")
 _ADDRESS = re.compile(r"\b(?:[Yy]our?|me|us|OOC)\b|[你妳您咱]|[给給帮幫]我")
 
 
@@ -57,6 +57,10 @@ class Ask:
     length: float
     settles: bool
     terms: Mapping[str, float]
+    frames: Counter[str]
+    """How often each frame occurs near the end of an answered message. Each "can't" is one more constraint."""
+    turns: frozenset[str]
+    """What the player's line does. Empty for the message that it answers."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ def background_of(text: str, *, reply: bool) -> Background:
 
 def ask_of(text: str, *, reply: bool, newest: bool) -> Ask:
     story = story_of(both_ends(text, _WITH_MARKUP), reply=reply)
-    return _ask_of(_clip(story, _NEWEST if newest else _ANSWERED))
+    return _ask_of(_clip(story, _NEWEST if newest else _ANSWERED), newest)
 
 
 def _clip(story: str, characters: int) -> str:
@@ -118,28 +122,37 @@ def _settles(hit: Hit, words: list[str]) -> bool:
 
 
 @lru_cache(maxsize=32)
-def _ask_of(story: str) -> Ask:
+def _ask_of(story: str, newest: bool) -> Ask:
     # Keyed by wording, so that saying a thing twice counts once.
     cues: dict[tuple[str, ...], Cue] = {}
+    frames: Counter[str] = Counter()
+    turns: set[str] = set()
     settles = False
     clauses = premises = 0
     speech = questions = afterwards = length = 0.0
-    sentences = list(_sentences(story))
+    sentences = list(sentences_of(story))
     to_come = sum(len(words) for words, _ in sentences)
     for words, spoken in sentences:
         to_come -= len(words)
-        asked = not _QUESTION_ENDS.isdisjoint(words[-2:])
+        does = _turns(words) if newest and to_come < _FRAMED_WORDS else set()
+        turns |= does
+        # "I ask her who we should pay first" asks as much as it would in quotes.
+        asked = "reports a question" in does or not _QUESTION_ENDS.isdisjoint(words[-2:])
         length += (size := _length(words))
         afterwards = 0 if asked else afterwards + size
         if spoken or asked:
-            said = [part for clause in _split(words, _CLAUSE_ENDS) if (part := _length(clause[:-1])) > 2]
+            said = [part for clause in split(words, _CLAUSE_ENDS) if (part := _length(clause[:-1])) > 2]
             clauses += len(said)
             speech += sum(said)
         if asked:
             questions += size
             premises = max(clauses - 1, 0)
         found, closes = _read_sentence(words, framed=asked or to_come < _FRAMED_WORDS)
-        for wording, (grade, kind) in found.items():
+        if not newest and to_come < _FRAMED_WORDS:
+            frames["number"] += sum(word[0].isdigit() for word in words)
+        for wording, grade, kind in found:
+            if grade == "frame" and not newest:
+                frames[kind] += 1
             cue = Cue(grade, kind, 1.0 if spoken or asked else _NARRATION, asked)
             cues[wording] = max(cue, cues.get(wording, cue))
         if closes:
@@ -147,8 +160,22 @@ def _ask_of(story: str) -> Ask:
             cues = {wording: _after_settling(cue) for wording, cue in cues.items()}
     addressed = questions > 0 or has_quotes(story) or bool(_ADDRESS.search(story))
     return Ask(
-        tuple(cues.values()), addressed, premises, speech, questions, afterwards, length, settles, terms_of(sentences)
+        tuple(cues.values()),
+        addressed,
+        premises,
+        speech,
+        questions,
+        afterwards,
+        length,
+        settles,
+        terms_of(sentences),
+        frames,
+        frozenset(turns),
     )
+
+
+def _turns(words: list[str]) -> set[str]:
+    return {hit.section.removeprefix("turn: ") for hit in lexicon().turns.find(words)}
 
 
 def _after_settling(cue: Cue) -> Cue:
@@ -156,44 +183,20 @@ def _after_settling(cue: Cue) -> Cue:
     return cue if stands else Cue(cue.grade, cue.kind, _BEFORE_SETTLING, cue.asked)
 
 
-def _sentences(story: str) -> Iterator[tuple[list[str], bool]]:
-    """Each sentence, and whether it is spoken. Unmarked, a sentence that opens with an action is narration."""
-    if pieces := voices(story):
-        yield from ((words, spoken) for text, spoken in pieces for words in _split(words_of(text), SENTENCE_ENDS))
-        return
-    sentences = _split(words_of(story), SENTENCE_ENDS)
-    actions = [_opens_with_action(words) for words in sentences]
-    # So is all that follows such an opening, unless it asks or addresses someone.
-    told = (story.startswith("*") or any(actions[:1])) and not _ASKS.search(story)
-    yield from ((words, not (told or action)) for words, action in zip(sentences, actions, strict=True))
-
-
-def _split(words: list[str], marks: frozenset[str]) -> list[list[str]]:
-    """Runs of words that each end in one mark. A run of marks alone, as in "...", is dropped."""
-    ends = [index for index, word in enumerate(words, 1) if word in marks]
-    runs = [words[start:end] for start, end in zip([0, *ends], ends, strict=False) if end - start > 1]
-    rest = words[ends[-1] :] if ends else words
-    return [*runs, [*rest, "\n"]] if rest else runs
-
-
-def _opens_with_action(words: list[str]) -> bool:
-    return any(hit.start == 0 and hit.section.endswith("action") for hit in lexicon().topics.find(words[:8]))
-
-
-def _read_sentence(words: list[str], *, framed: bool) -> tuple[dict[tuple[str, ...], tuple[str, str]], bool]:
-    """The grade and kind of each cue, by its wording, and whether the sentence closes a matter."""
+def _read_sentence(words: list[str], *, framed: bool) -> tuple[list[tuple[tuple[str, ...], str, str]], bool]:
+    """The wording, grade and kind of each cue, and whether the sentence closes a matter."""
     topics = lexicon().topics
     hits = topics.find(words)
     dismisses = any(hit.section == "dismissal" for hit in hits)
     if dismisses:
-        clauses = _split(words, _CLAUSE_ENDS)
+        clauses = split(words, _CLAUSE_ENDS)
         kept = [clause for clause in clauses if all(hit.section != "dismissal" for hit in topics.find(clause))]
         words = [word for clause in kept for word in clause]
         hits = topics.find(words)
-    found: dict[tuple[str, ...], tuple[str, str]] = {}
+    found = []
     for section, start, end in (*hits, *(lexicon().frames.find(words) if framed else ())):
         grade, _, kind = section.partition(": ")
         # "I open" is a move at the head of a clause, and only a verb in "or else I open talks".
         if kind and not (kind == "a routine action" and start and words[start - 1] not in _CLAUSE_ENDS):
-            found[grade, *words[start:end]] = grade, kind
+            found.append(((grade, *words[start:end]), grade, kind))
     return found, dismisses or any(_settles(hit, words) for hit in hits)

@@ -112,6 +112,44 @@ def test_a_bare_answer_takes_on_the_weight_of_its_question():
     assert score(dilemma, "The girl.").value > score("Who is that by the well?", "The girl.").value
 
 
+@pytest.mark.parametrize(
+    ("problem", "easy", "hand_over", "moving_on"),
+    [
+        (
+            "Oats are 4 a sack or three for 10, and hay is 7. We can't carry more than nine, and only have 40.",
+            "Shall I open the window?",
+            "ok, up to you",
+            "*hugs you* Good night, sweet dreams.",
+        ),
+        (
+            "燕麦四文一袋，十文三袋，干草七文。车上最多只能装九袋，可是咱们只有四十文，还得留五文过桥。",
+            "要不要开窗？",
+            "那你看着办",
+            "*抱抱你*晚安，做个好梦。",
+        ),
+    ],
+)
+def test_a_hand_over_is_as_deep_as_what_it_hands_over(problem, easy, hand_over, moving_on):
+    assert score(problem, hand_over).value > 0.5
+    assert "a problem handed over" in score(problem, hand_over).reasons
+    assert score(easy, hand_over).value < 0.5
+    assert score(problem, moving_on).value < 0.5
+
+
+def test_a_long_reply_does_not_make_a_plain_line_deep():
+    reply = '"The carts came down from the north, but only two had stopped," he says. "The yard stayed empty." '
+    assert score(reply * 20, "I see.").value < 0.4
+
+
+def test_a_reported_question_is_a_question():
+    asked = "I sit down and ask her which of the two debts we should pay first, if we can't pay both."
+    assert score(asked).value > 0.5 > score("I sit down and ask her how her day was.").value
+
+
+def test_an_accusation_in_jest_is_light():
+    assert score("You betrayed me, traitor! Confess, or face the pillow lol").value < 0.5
+
+
 @pytest.mark.parametrize("line", ["One of Ames, Brill, Corin and Dale lied.", "王掌柜、李大人、老赵和艾莉丝在撒谎。"])
 def test_names_are_counted(line):
     assert "four names" in score(line).reasons
