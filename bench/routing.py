@@ -4,12 +4,17 @@ The scenes in `scenes/` were written and labelled by models. The scorer is fitte
 for `heldout-*`, which was written separately, say how it does on text that it has not met.
 """
 
+import asyncio
 import random
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import click
 
 from bench.labelled import LANGUAGES, Scene, load
+from bench.routing_story import report
 from st_bridge.prose import is_chinese, sentences
 from st_bridge.routing.score import WINDOW, Said, score_scene
 
@@ -96,7 +101,10 @@ def timing_table(scenes: Sequence[Scene]) -> str:
     return table([["", "two new messages", "all new (cold)"], *rows])
 
 
-def main() -> None:
+@click.command()
+@click.option("--story/--no-story", default=True, help="Also play a long story on each route, which takes minutes.")
+@click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Prose for that story.")
+def main(story: bool, data: Path | None) -> None:
     tuning = load("tuning")
     # The single lines are far shorter, and a cut that suits them would be a straw man on whole scenes.
     whole = [scene for scene in tuning if not scene.batch]
@@ -107,7 +115,9 @@ def main() -> None:
             print(accuracy_table(scenes, routers), end="\n\n")
     print("The tuning half is what the scorer was fitted to; `python -m bench.fit_scorer` cross-validates it.\n")
     print(f"Mean milliseconds a turn, on {WINDOW} messages of {MESSAGE_TOKENS} tokens")
-    print(timing_table(whole))
+    print(timing_table(whole), flush=True)
+    if story:
+        print(f"\n{asyncio.run(report(data))}")
 
 
 if __name__ == "__main__":
