@@ -19,6 +19,11 @@ LINES = {
 NO_KEYWORDS = {"en": ["this place", "yourself"], "zh": ["这个地方", "你自己"]}
 # An import asks whether to take its lorebook, regex scripts and tags, and whether to drop its proxy's address.
 AGREE = "void setInterval(() => document.querySelector('dialog[open]:not([closing]) .popup-button-ok')?.click(), 100)"
+# "Import Card Lore" in the card's menu. The link that it makes holds only once the card is saved.
+IMPORT_CARD_LORE = """import('/scripts/world-info.js').then(async books => {
+    await books.importEmbeddedWorldInfo(true);
+    await books.charUpdatePrimaryWorld($('#character_world').val());
+})"""
 QUESTIONS_MS = 1500
 
 
@@ -52,6 +57,11 @@ def _import_card(player: Player, file: Path) -> str:
     [avatar] = player.until(lambda: avatars() - before, f"SillyTavern to import {file.name}")
     player.open_card(avatar)
     _let_questions_pass(player)
+    if player.run("Boolean(st.characters[st.characterId].data.character_book)"):
+        player.run(IMPORT_CARD_LORE)
+        _let_questions_pass(player)
+        if not player.run("st.getWorldInfoNames().includes(st.characters[st.characterId].data.extensions.world)"):
+            raise click.ClickException(f"SillyTavern did not link the lorebook inside {file.name}.")
     return str(avatar)
 
 
