@@ -109,7 +109,7 @@ def test_at_a_cap_the_extract_stands_in_and_says_why(player, provider, think):
     expect(short_form(player.thought)).to_have_text("She chose soup.")
     think()
 
-    why = "The cap of 1 summaries a day for one chat was reached; they resume by themselves."
+    why = "The cap on summaries (1 a day for one chat) was reached; they resume by themselves."
     expect(player.thought).to_have_attribute("title", why)
     expect(short_form(player.thought)).to_contain_text(DECISION)
     player.thought.get_by_text("Why no summary?").click()

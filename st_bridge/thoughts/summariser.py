@@ -149,7 +149,7 @@ class Summariser:
         ):
             if self._ledger.calls_since(account.user, PURPOSE, self._ledger.now() - span, chat) >= cap:
                 raise BridgeError(
-                    "capped", f"The cap of {cap} summaries {words} was reached; they resume by themselves."
+                    "capped", f"The cap on summaries ({cap} {words}) was reached; they resume by themselves."
                 )
 
 

@@ -73,7 +73,7 @@ def test_mistakes_are_told_in_one_sentence(chat, tmp_path, monkeypatch):
         (run(str(tmp_path / "gone.jsonl"), "--query", "a"), "cannot be read"),
         (run(chat, "--queries", "-", input="a\n剑".encode("gbk")), "Line 2 of the queries is not UTF-8"),
         (run(chat, "--query", "a", env={"ST_BRIDGE_TOKENIZER": chat}), "tokenizer.json"),
-        (run(chat, "--query", "a", "--semantic"), 'pip install sentence-transformers'),
+        (run(chat, "--query", "a", "--semantic"), "pip install sentence-transformers"),
     ]:
         assert result.exit_code
         assert said in result.stderr

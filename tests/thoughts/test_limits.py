@@ -100,9 +100,9 @@ async def test_a_master_switch_stops_new_calls_and_waiting_ones(gate, switch):
 @pytest.mark.parametrize(
     ("cap", "words", "minutes", "elsewhere"),
     [
-        ("thought_cap_minutes", "2 summaries in ten minutes", 10, "extract"),
-        ("thought_cap_chat", "2 summaries a day for one chat", 24 * 60, "summary"),
-        ("thought_cap_day", "2 summaries a day was", 24 * 60, "extract"),
+        ("thought_cap_minutes", "(2 in ten minutes)", 10, "extract"),
+        ("thought_cap_chat", "(2 a day for one chat)", 24 * 60, "summary"),
+        ("thought_cap_day", "(2 a day)", 24 * 60, "extract"),
     ],
 )
 async def test_each_cap_holds_and_then_resumes(panel, bridge, start_bridge, sandbox, cap, words, minutes, elsewhere):
