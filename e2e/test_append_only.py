@@ -111,6 +111,7 @@ def test_a_prompt_that_a_script_squashes_passes_through_with_one_notice(player, 
 
 
 def test_the_cards_switch_turns_rearranging_off_and_the_inspector_explains_the_miss(player, provider):
+    player.configure("user", route="fast")  # a change of route is a miss of its own
     player.load_chat(21, "Line {index} of the story, in which the lamp is wound and the log is written up. " * 3)
     player.send("Good evening.")
     player.open_section("budget").get_by_label("Keep the cache").uncheck()

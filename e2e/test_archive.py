@@ -8,6 +8,14 @@ from st_bridge.config import Config
 from st_bridge.store import open_database
 from st_bridge.story import Archive
 
+# What importing an exported chat comes to: the same file under another name.
+COPY = """(async () => {
+    const chat = [{chat_metadata: st.chatMetadata}, ...st.chat];
+    const body = JSON.stringify({avatar_url: st.characters[st.characterId].avatar, file_name: value, chat});
+    await fetch('/api/chats/save', {method: 'POST', headers: st.getRequestHeaders(), body});
+    await st.openCharacterChat(value);
+})()"""
+
 
 def archived(tavern, chat_id):
     with closing(open_database(Config(home=tavern.bridge_home).database_path)) as db:
@@ -59,3 +67,19 @@ def test_a_branch_is_a_chat_of_its_own_and_inherits_its_messages(player, tavern,
     assert uploads("B") == ["B", "Line 4 of the story."]
     assert player.chat_id() != trunk
     assert archived(tavern, trunk) == before
+
+
+@pytest.mark.main_path
+def test_a_renamed_chat_keeps_its_memory_and_a_copy_gets_its_own(player, tavern, uploads):
+    player.load_chat(5)
+    uploads("A")
+    original = player.chat_id()
+    player.command("/renamechat The original")
+    uploads("B")
+    assert player.chat_id() == original
+    before = archived(tavern, original)
+
+    player.run(COPY, "The copy")
+    uploads("C")
+    assert player.chat_id() != original
+    assert archived(tavern, original) == before

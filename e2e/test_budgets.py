@@ -22,6 +22,7 @@ def story_calls(provider):
 
 
 def test_a_chapter_turns_into_scene_cards_that_a_branch_inherits(player, provider, ledger):
+    player.configure("user", route="fast")  # a change of route is a miss of its own
     budget = player.open_section("budget").get_by_label("Prompt budget")
     budget.fill("4000")
     budget.blur()
@@ -70,7 +71,7 @@ def test_a_huge_card_is_sent_whole_on_the_default_context(player, provider, tave
     description = "\n".join(f"Volume {number} of the log records a gale and a wreck." for number in range(4100))
     assert len(description) > 200_000
     player.set("openai_max_context", "4095")
-    player.configure("user", side_calls=False)
+    player.configure("user", side_calls=False, route="fast")
     player.new_chat(player.make_card("The Archivist", description))
     player.send("What is in volume 7?")
     player.send("And in volume 4000?")

@@ -11,7 +11,7 @@ from st_bridge.ledger import Rate
 from st_bridge.ledger.meter import Account
 from st_bridge.ledger.money import spell
 from st_bridge.memory import Job, StoryPast
-from st_bridge.prose import shorten
+from st_bridge.prose import mend, shorten
 from st_bridge.providers import Call, Reply, fault_in
 from st_bridge.services import Services
 from st_bridge.side_calls import cheap_call
@@ -60,7 +60,8 @@ def hold_reply(services: Services, turn: Turn, past: StoryPast, reply: Reply) ->
     """Only a whole reply: what a client kept of a stopped or failed one cannot be known."""
     if turn.kind == "gateway" and past.story and reply.finish_reason and not (reply.calls_tools or fault_in(reply)):
         prefill = "".join(block.text for block in turn.blocks if block.part == "prefill")
-        services.states.save(turn.user, turn.chat, LastReply(after=past.story[-1].id, text=prefill + reply.content))
+        held = LastReply(after=past.story[-1].id, text=mend(prefill + reply.content))
+        services.states.save(turn.user, turn.chat, held)
 
 
 def start_memory_work(

@@ -1,7 +1,8 @@
 """One turn, from top to bottom. SillyTavern and the gateway are two doors into this."""
 
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+import logging
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, replace
 
 from st_bridge import follow_up, tool_rounds
@@ -24,6 +25,8 @@ from st_bridge.story import Chat
 from st_bridge.thoughts import Ask, Thought, without_past_reasoning
 from st_bridge.tools import Toolbox
 from st_bridge.turn import Notice, Turn
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -102,18 +105,31 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
         async with aclosing(chunks), aclosing(_with_thought(services, chunks, reply, thinking)) as events:
             async for event in events:
                 if not taken and turn.chat and not turn.is_aside:
-                    keep_plan()
+                    with _sparing_the_reply("keep its plan"):
+                        keep_plan()
                 taken = True
                 yield event
     finally:
         # Follow up.
         if taken and turn.chat:
-            follow_up.record_lane(services, turn, plan, call, reply, settings.currency, edited=edited)
-            follow_up.hold_reply(services, turn, past, reply)
-            follow_up.start_memory_work(services, turn, past, plan, call, job, account)
+            with _sparing_the_reply("note what is cached"):
+                follow_up.record_lane(services, turn, plan, call, reply, settings.currency, edited=edited)
+            with _sparing_the_reply("hold its reply"):
+                follow_up.hold_reply(services, turn, past, reply)
+            with _sparing_the_reply("start its memory work"):
+                follow_up.start_memory_work(services, turn, past, plan, call, job, account)
 
     if fault := fault_in(reply):
         raise fault
+
+
+@contextmanager
+def _sparing_the_reply(task: str) -> Iterator[None]:
+    """The reply is paid for by now. Lost bookkeeping costs at most a cache miss."""
+    try:
+        yield
+    except Exception:
+        log.exception("A turn could not %s.", task)
 
 
 async def _plan(
@@ -128,7 +144,12 @@ async def _plan(
     room = Room(
         chapter.boundary, fingerprint(chapter.digest, summary), summary, plan.reserved, plan.budget - plan.tokens
     )
-    memory = await services.memory.recollect(turn, past, notebook, room, account)
+    try:
+        memory = await services.memory.recollect(turn, past, notebook, room, account)
+    except Exception:
+        log.exception("A turn was sent without its memory.")
+        text = "The memory could not be read, so this reply was written without it. ST Bridge's log has the cause."
+        return plan, Recollection(notices=[Notice("memory_failed", text)])
     return plan.with_memory(memory.block, memory.tail, services.counter), memory
 
 

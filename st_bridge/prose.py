@@ -57,3 +57,8 @@ def rough_tokens(text: str) -> int:
 def find_word(text: str, word: str) -> regex.Match[str] | None:
     """A word from one of the player's lists. An English one must start a word: "loathe" is no oath."""
     return regex.search((r"(?<![a-z])" if word[:1].isascii() else "") + regex.escape(word), text, regex.IGNORECASE)
+
+
+def mend(text: str) -> str:
+    """A stream may split an emoji in two, and half of one has no UTF-8 form."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

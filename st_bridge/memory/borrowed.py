@@ -9,6 +9,8 @@ from st_bridge.story import Line
 NO_KEY = -1
 _WORD = regex.compile(r"(?V1)[\w--\p{Han}]{4,}")
 _HAN_RUN = regex.compile(r"\p{Han}{3}")
+_HAN_PAIR = regex.compile(r"\p{Han}{2}")
+FEWEST_SHARED, LEAST_SHARE = 8, 0.3  # of a retelling's words, in what it retells
 
 
 def borrowed_terms(written: str, seen: str, scene: Sequence[Line], earlier: Sequence[Line]) -> dict[str, int]:
@@ -36,6 +38,14 @@ def still_told(borrowed: Mapping[str, int], story: Sequence[Line], keys: Contain
     count: they can go without the story so far being rebuilt."""
     orphans = {term for term, key in borrowed.items() if key not in keys}
     return not orphans or len(_sources(orphans, story[:end])) == len(orphans)
+
+
+def retells(written: str, notes: str) -> bool:
+    """Whether a text is about these notes at all, as a refusal or a stray turn of the role-play is not."""
+    words = {*_WORD.findall(written.lower()), *_HAN_PAIR.findall(written, overlapped=True)}
+    notes = notes.lower()
+    shared = sum(term in notes for term in words)
+    return shared >= max(FEWEST_SHARED, len(words) * LEAST_SHARE)
 
 
 def _terms(text: str) -> set[str]:

@@ -12,7 +12,7 @@ from st_bridge.errors import BridgeError
 from st_bridge.ledger import Ledger
 from st_bridge.ledger.meter import Meter
 from st_bridge.memory import asking
-from st_bridge.memory.borrowed import borrowed_terms
+from st_bridge.memory.borrowed import borrowed_terms, retells
 from st_bridge.memory.extracts import extract_headline
 from st_bridge.memory.job import Job
 from st_bridge.memory.reading import read_card
@@ -26,6 +26,7 @@ FREE_UNPRICED_TOKENS = 250_000
 ASKING_TOKENS, CARD_TOKENS = 900, 450  # of a lone scene call, for its price
 REFUSALS = (400, 413, 422)  # of this very text, as by a content filter: asking again would not help
 AT_ONCE = 3
+MOST_CARDLESS = 3
 CALL_SECONDS = 120
 FIRST_PAUSE, LONGEST_PAUSE = 30, 3600
 OVERVIEW_TOKENS, SUMMARY_TOKENS, MOST_NOTE_TOKENS = 900, 150, 40_000
@@ -48,6 +49,7 @@ class _Desk:
     busy: bool = False
     caught_up_to: tuple[int, int, str] | None = None  # the boundary, the key of the message before it, the consent
     refused: set[int] = field(default_factory=set)  # scenes, by their first message's key
+    cardless: int = 0  # scenes in a row
     problem: str = ""
     pause: float = 0
     resume_at: float = 0
@@ -153,7 +155,7 @@ class SceneWriter:
             if desk.waiting:
                 return
         if job.merged and not backlog.needs_consent:
-            await self._write_overview(job)
+            await self._write_overview(desk, job)
         if not desk.waiting:
             desk.caught_up_to = reach
 
@@ -181,9 +183,13 @@ class SceneWriter:
             card.borrowed = borrowed_terms(card.own_words, "\n".join([*seen, *known]), lines, story[: span.start])
         else:
             desk.problem = "The summarising model twice answered with no scene card, so an extract stands in for one."
+        desk.cardless = 0 if card else desk.cardless + 1
+        if desk.cardless >= MOST_CARDLESS:
+            # The fault is the model's and not this scene's, which is left for when it has been put right.
+            raise BridgeError("no_cards", "The summarising model keeps answering with no scene card: choose another.")
         self._summaries.save("scene", lines, card or Card())
 
-    async def _write_overview(self, job: Job) -> None:
+    async def _write_overview(self, desk: _Desk, job: Job) -> None:
         story = job.past.story
         earlier = job.past.overview(job.merged)
         if earlier and earlier.end == job.merged:
@@ -197,8 +203,10 @@ class SceneWriter:
         tokens = min(OVERVIEW_TOKENS, max(job.room // 16, 80))
         call = replace(job.cheap, messages=[asking.overview_request(notes, tokens)])
         summary = (await self._ask(call, job, "overview", tokens * 3 // 2)).strip()
-        card = Card(summary=summary or " ".join(notes))
-        self._summaries.save("overview", story[: job.merged], card, job.past.edition(job.merged))
+        if not retells(summary, " ".join(notes)):
+            desk.problem = "The summarising model did not retell the oldest scenes, so their headlines stand in."
+            return
+        self._summaries.save("overview", story[: job.merged], Card(summary=summary), job.past.edition(job.merged))
 
     async def _ask(self, call: Call, job: Job, purpose: str, tokens: int) -> str:
         prompt = sum(self._counter.count(text_of(message.get("content"))) for message in call.messages)

@@ -95,6 +95,9 @@ async def _error_body(response: aiohttp.ClientResponse) -> str:
     return body.decode(errors="replace")
 
 
+_HEARTBEATS = (b"ping", b"keep-alive", b"keepalive")  # which some relays send as data, not as a comment
+
+
 async def _chunks(response: aiohttp.ClientResponse, endpoint: Endpoint, *, streamed: bool) -> AsyncIterator[Chunk]:
     if not streamed or response.content_type in ("application/json", "text/html"):
         chunk = _parse(await response.read(), endpoint)
@@ -106,6 +109,8 @@ async def _chunks(response: aiohttp.ClientResponse, endpoint: Endpoint, *, strea
     async for data in _events(response.content):
         if data == b"[DONE]":
             return
+        if data.lower() in _HEARTBEATS:
+            continue
         chunk = _parse(data, endpoint)
         finished = finished or bool(chunk.finish_reason)
         yield chunk

@@ -13,7 +13,7 @@ from sqlite_utils import Database
 from st_bridge.errors import BridgeError
 from st_bridge.ledger import Ledger
 from st_bridge.ledger.meter import Account, Meter
-from st_bridge.prose import fingerprint
+from st_bridge.prose import fingerprint, mend
 from st_bridge.providers import Call, Counter, fault_in
 from st_bridge.settings import Settings, SettingsStore
 from st_bridge.side_calls import capped
@@ -158,8 +158,8 @@ def _may_call(settings: Settings) -> bool:
 
 
 def _mended(text: str) -> str:
-    """A stream may split an emoji in two. The page joins the halves, and the same text must have the same key."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
+    """The page joins the halves of an emoji, and the same text must have the same key."""
+    return mend(text).strip()
 
 
 def _key(ask: Ask) -> tuple[str, str]:

@@ -5,10 +5,10 @@ import { button, el, fill, icon } from './dom.js';
 import { on } from './host.js';
 import { openInspector } from './inspector.js';
 import { summaryProgress } from './history.js';
+import { identifyChat } from './identity.js';
 import { replies } from './reply.js';
 import { settingChanges } from './settings.js';
 import { reportStockTurns } from './stock.js';
-import { identifyChat } from './story.js';
 import { money, number, percent, t } from './words.js';
 
 const PERIODS = ['last_turn', 'chat', 'today'];

@@ -4,6 +4,7 @@ import { paintBadge } from './badge.js';
 import { showCosts } from './cost-panel.js';
 import { el } from './dom.js';
 import { showDrawer } from './drawer.js';
+import { tellCopiesApart } from './identity.js';
 import { offerMemory } from './memory.js';
 import { decorateMessages } from './messages.js';
 import { showNotices } from './notices.js';
@@ -21,6 +22,7 @@ for (const sheet of ['style.css', 'studio/studio.css']) {
     document.head.append(el('link', { rel: 'stylesheet', href: new URL(sheet, import.meta.url).href }));
 }
 
+tellCopiesApart();
 followTurns();
 rerouteTurns();
 recordReplies();

@@ -3,7 +3,7 @@
 import { ask, messageOf } from './api.js';
 import { el } from './dom.js';
 import { showDialog, speakingCard } from './host.js';
-import { identifyChat } from './story.js';
+import { identifyChat } from './identity.js';
 import { language, money, number, t } from './words.js';
 
 const ZONES = ['head', 'story', 'log', 'tail'];

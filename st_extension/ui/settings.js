@@ -2,7 +2,7 @@
 
 import { ask } from './api.js';
 import { cardsInChat, on } from './host.js';
-import { identifyChat } from './story.js';
+import { identifyChat } from './identity.js';
 
 /**
  * @typedef {'user' | 'card' | 'chat'} Scope

@@ -3,6 +3,7 @@
 
 import { ask } from './api.js';
 import { chatMessages, context, groupName, speakingCard } from './host.js';
+import { identifyChat, newId } from './identity.js';
 import { hashText } from './internals.js';
 
 /**
@@ -14,25 +15,6 @@ import { hashText } from './internals.js';
 let synced;
 /** @type {WeakMap<ChatMessage, {text: string, hash: string}>} */
 const hashes = new WeakMap();
-
-/** `crypto.randomUUID` is missing on plain HTTP, which is how a phone reaches SillyTavern. */
-export const newId = () => Array.from(crypto.getRandomValues(new Uint8Array(9)), byte => byte.toString(16).padStart(2, '0')).join('');
-
-/**
- * The open chat's id, which survives a rename. A branch copies it, and is known by its new `main_chat`.
- * @returns {{id: string, name: string, parent: string}}
- */
-export function identifyChat() {
-    const { chatMetadata, chatId } = context();
-    if (!chatId) return { id: '', name: '', parent: '' };
-    const main = chatMetadata.main_chat ?? '';
-    const known = chatMetadata.st_bridge;
-    const isSame = typeof known?.id === 'string' && (known.name === chatId || known.main === main);
-    chatMetadata.st_bridge = isSame
-        ? { ...known, name: chatId, main }
-        : { id: newId(), name: chatId, main, parent: known?.id ?? '' };
-    return chatMetadata.st_bridge;
-}
 
 /** Messages have no ids of their own. A copied message brings its original's, and gets a new one. */
 export function stampMessages() {

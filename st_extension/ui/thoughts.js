@@ -3,9 +3,9 @@
 
 import { ask, messageOf } from './api.js';
 import { chatMessages, connection, context, on, speakingCard } from './host.js';
+import { identifyChat } from './identity.js';
 import { announce, replies, updateSwipe } from './reply.js';
 import { settingChanges, userSettings } from './settings.js';
-import { identifyChat } from './story.js';
 
 /**
  * @typedef {import('./host.js').ChatMessage} ChatMessage

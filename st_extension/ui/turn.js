@@ -2,10 +2,11 @@
 
 import { messageOf } from './api.js';
 import { chatMessages, context, contextLimit, isServed, isServedSource, on, speakingCard, toast } from './host.js';
+import { identifyChat, newId } from './identity.js';
 import { builtPromptOf, wrapPromptBuilder } from './internals.js';
 import { countLoreEdits } from './sources.js';
 import { estimateTokens, lastBudget, reportStockTurns } from './stock.js';
-import { identifyChat, newId, prepare, stampMessages } from './story.js';
+import { prepare, stampMessages } from './story.js';
 import { t } from './words.js';
 
 /**

@@ -28,6 +28,11 @@ def change(field, now, quote, who="Mira", **more):
     return {"who": who, "field": field, "now": now, "quote": quote, **more}
 
 
+def retelling(request, opening):
+    """An overview that begins so, and goes on in the notes' own words."""
+    return Script(f"{opening} {' '.join(flat(request).partition('<notes>')[2].split()[:40])}")
+
+
 def always_write(stage, **fields):
     """Every scene gets this card, and keeps of it what its own lines prove."""
     stage.side_writer = lambda request: Script("A voyage.") if "<notes>" in flat(request) else scene_card(**fields)

@@ -166,3 +166,21 @@ async def test_hidden_messages_are_asked_about_once_and_remembered_or_not(stage,
         sent = await each.say(QUESTION)
         assert (SECRET in sent.text) == (answer == "yes") and "hidden" not in sent.notices
         assert chat.messages[20].text not in sent.text and mark(chat.messages[28].text) in sent.text
+
+
+def broken(*_):
+    raise OSError("The disk is full.")
+
+
+async def test_a_fault_in_the_memory_costs_only_the_memory(stage, door, monkeypatch):
+    chat = await long_chat(stage, door=door)
+    monkeypatch.setattr(type(stage.services.memory), "recollect", broken)
+    sent = await chat.say(QUESTION)
+    assert QUESTION in sent.text and sent.summary and "memory_failed" in sent.notices
+
+
+async def test_a_fault_in_the_bookkeeping_does_not_cost_the_reply(stage, door, monkeypatch, caplog):
+    chat = getattr(stage, door)()
+    monkeypatch.setattr(type(stage.services.states), "save", broken)
+    assert QUESTION in (await chat.say(QUESTION)).text
+    assert "A turn could not keep its plan" in caplog.text

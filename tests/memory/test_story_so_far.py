@@ -6,6 +6,7 @@ import pytest
 from harness.simulated import Said
 from st_bridge.sandbox import Script
 from st_bridge.story.clean import story_text
+from tests.memory.scripts import retelling
 from tests.stage import flat, old_messages, prose
 
 
@@ -25,13 +26,34 @@ async def test_a_key_moment_keeps_its_quote_while_the_rest_merges(stage, line, w
 
 
 async def test_the_models_overview_replaces_old_cards_and_goes_with_an_edit(stage):
-    stage.side_writer = lambda request: Script("A long voyage.") if "<notes>" in flat(request) else None
+    stage.side_writer = lambda request: retelling(request, "A long voyage.") if "<notes>" in flat(request) else None
     chat = stage.tavern()
     await chat.set(budget=2_500)
     chat.messages.extend(old_messages(200))
     assert "A long voyage." in (await chat.until_chapter())[-1].summary
     chat.messages[3].text = prose()
     assert "A long voyage." not in (await chat.say()).summary
+
+
+@pytest.mark.parametrize("answer", ["Sorry, I cannot help with that request.", "抱歉，我无法处理这个请求。", ""])
+async def test_an_answer_that_retells_nothing_never_becomes_the_overview(stage, answer):
+    stage.side_writer = lambda request: Script(answer) if "<notes>" in flat(request) else None
+    chat = stage.tavern()
+    await chat.set(budget=2_500)
+    chat.messages.extend(old_messages(200))
+    summary = (await chat.until_chapter())[-1].summary
+    assert any("<notes>" in flat(call) for call in stage.side_calls)
+    assert "Overview (messages 1-" in summary and "Sorry" not in summary and "抱歉" not in summary
+
+
+async def test_a_model_that_writes_no_cards_is_not_paid_for_scene_after_scene(stage):
+    stage.side_writer = lambda request: Script("She goes on with the story.")
+    chat = stage.tavern()
+    await chat.set(budget=2_500)
+    chat.messages.extend(old_messages(200))
+    await chat.play(10)
+    assert 0 < len(stage.side_calls) <= 10
+    assert "choose another" in (await chat.studio("memory"))["figures"]["problems"][0]
 
 
 async def test_a_chinese_story_is_summarised_in_chinese(stage):

@@ -135,6 +135,12 @@ async def test_long_lines_and_other_line_ends_are_read(doors, host):
     assert (await doors.custom(host.url, stream=True)).content == "长" * 100_000 + "。"
 
 
+async def test_a_relays_heartbeat_is_not_taken_for_a_broken_reply(doors, host):
+    host.answer("data: ping\n\n" + events(delta("Well met.", "stop")), content_type="text/event-stream")
+    answer = await doors.custom(host.url, stream=True)
+    assert (answer.content, answer.problems) == ("Well met.", {})
+
+
 async def test_half_an_emoji_from_the_provider_is_passed_on(doors, host, rows):
     thought = {"model": "m\ud83d", "choices": [{"delta": {"reasoning": "I should smile \ud83d"}}]}
     host.stream(thought, delta("\ud83d"), delta("\ude00", "stop", usage=USAGE))
