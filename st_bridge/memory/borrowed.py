@@ -42,10 +42,10 @@ def still_told(borrowed: Mapping[str, int], story: Sequence[Line], keys: Contain
 
 def retells(written: str, notes: str) -> bool:
     """Whether a text is about these notes at all, as a refusal or a stray turn of the role-play is not."""
-    words = {*_WORD.findall(written.lower()), *_HAN_PAIR.findall(written, overlapped=True)}
-    notes = notes.lower()
-    shared = sum(term in notes for term in words)
-    return shared >= max(FEWEST_SHARED, len(words) * LEAST_SHARE)
+    words, known = (
+        {*_WORD.findall(each.lower()), *_HAN_PAIR.findall(each, overlapped=True)} for each in (written, notes)
+    )
+    return len(words & known) >= max(min(FEWEST_SHARED, len(known) / 2), len(words) * LEAST_SHARE)
 
 
 def _terms(text: str) -> set[str]:

@@ -35,7 +35,7 @@ def retelling(request, opening):
 
 def always_write(stage, **fields):
     """Every scene gets this card, and keeps of it what its own lines prove."""
-    stage.side_writer = lambda request: Script("A voyage.") if "<notes>" in flat(request) else scene_card(**fields)
+    stage.side_writer = lambda ask: retelling(ask, "A voyage.") if "<notes>" in flat(ask) else scene_card(**fields)
 
 
 async def long_chat(stage, *lines, door="tavern", user="player", messages=60, **settings):

@@ -181,6 +181,6 @@ async def test_a_fault_in_the_memory_costs_only_the_memory(stage, door, monkeypa
 
 async def test_a_fault_in_the_bookkeeping_does_not_cost_the_reply(stage, door, monkeypatch, caplog):
     chat = getattr(stage, door)()
-    monkeypatch.setattr(type(stage.services.states), "save", broken)
+    monkeypatch.setattr(type(stage.services.memory), "keep", broken)
     assert QUESTION in (await chat.say(QUESTION)).text
     assert "A turn could not keep its plan" in caplog.text
