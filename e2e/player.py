@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 from harness import open_tavern
@@ -111,6 +112,17 @@ class Tester(Player):
             self.page.click(opener)
         part.wait_for()
         return part
+
+    def pick_from_wand(self, name):
+        """Shortly after a chat opens, SillyTavern clicks its own text box, which shuts the menu."""
+        item = self.page.locator(f"[data-bridge={name}]")
+        self.page.click("#extensionsMenuButton")
+        try:
+            item.click(timeout=2_000)
+        except PlaywrightTimeout:
+            if not item.is_visible():
+                self.page.click("#extensionsMenuButton")
+            item.click()
 
     def close_panels(self):
         self.run("$('dialog[open]:has([data-bridge]) .popup-button-ok').click().length")

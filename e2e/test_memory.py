@@ -36,8 +36,7 @@ def long_story(player, provider):
 
 
 def open_studio(player, tab):
-    player.page.click("#extensionsMenuButton")
-    player.page.click("[data-bridge=memory-item]")
+    player.pick_from_wand("memory-item")
     studio = player.page.locator("[data-bridge=memory]")
     studio.locator(f"[data-tab={tab}]").click()
     expect(studio.locator(f"[data-tab={tab}]")).to_have_attribute("aria-pressed", "true")

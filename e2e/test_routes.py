@@ -41,8 +41,7 @@ def test_auto_thinks_only_when_the_scene_needs_it_and_the_badge_says_why(player,
 def test_thinking_once_from_the_menu_the_command_or_the_badge_lasts_one_reply(player, provider):
     player.configure("card", route="fast")
     reminder = player.page.locator("[data-bridge=think-armed]")
-    player.page.click("#extensionsMenuButton")
-    player.page.click("[data-bridge=think-once]")
+    player.pick_from_wand("think-once")
     expect(reminder).to_be_visible()
     player.command("/gen Describe the weather.")
     player.send(SMALL_TALK)
