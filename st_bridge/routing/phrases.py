@@ -15,8 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
-from itertools import compress, count, pairwise
-from operator import or_
+from itertools import pairwise
 from typing import NamedTuple
 
 # The standard `re` scans plain character classes about twice as fast as `regex`.
@@ -93,17 +92,15 @@ class Phrases:
             node.section = node.section or section
         first = self._root.following
         self._alone = {word for word, node in first.items() if node.section or _GAP in node.following}
-        self._pairs = {(word, second) for word, node in first.items() for second in node.following}
 
     def find(self, words: Sequence[str]) -> list[Hit]:
-        first = self._root.following
+        first, alone = self._root.following, self._alone
         hits = []
         free = 0
-        # Most words that can start a phrase ("the", "我") lead nowhere, and are dropped here without a loop.
-        opens = map(or_, map(self._alone.__contains__, words), map(self._pairs.__contains__, pairwise([*words, ""])))
-        for start in compress(count(), opens):
-            if start >= free:
-                section, end = _longest(first[words[start]], words, start + 1)
+        for start, (word, after) in enumerate(pairwise([*words, ""])):
+            # Most words that can start a phrase ("the", "我") lead nowhere, and are dropped here without a call.
+            if (node := first.get(word)) and (after in node.following or word in alone) and start >= free:
+                section, end = _longest(node, words, start + 1)
                 if section:
                     hits.append(Hit(section, start, end))
                     free = end

@@ -16,8 +16,8 @@ from st_bridge.routing.wording import terms_of
 
 # How much of a message is read, in characters of English. It bounds the time, and the size of the caches.
 _WITH_MARKUP = 16_000
-_NEWEST = 4500
-_ANSWERED = 780
+_CLOSELY = 780
+_QUESTIONS_BETWEEN = 210  # of the newest line, where it is too long to be read whole
 _EARLIER = 420
 # Frames are the slowest cues to find, and count for little in a long message: only its end and questions are searched.
 _FRAMED_WORDS = 120
@@ -26,6 +26,7 @@ _NARRATION = 0.35
 _BEFORE_SETTLING = 0.25
 _CLAUSE_ENDS = SENTENCE_ENDS | frozenset(",;—，；")
 _QUESTION_ENDS = frozenset("?？吗嗎呢")
+_QUESTION = re.compile(r'(?<![^.!?。！？\n*"“”「」])[^.!?。！？\n*"“”「」]+[?？]')
 _ADDRESS = re.compile(r"\b(?:[Yy]our?|me|us|OOC)\b|[你妳您咱]|[给給帮幫]我")
 
 
@@ -82,14 +83,28 @@ def background_of(text: str, *, reply: bool) -> Background:
 
 def ask_of(text: str, *, reply: bool, newest: bool) -> Ask:
     story = story_of(both_ends(text, _WITH_MARKUP), reply=reply)
-    return _ask_of(_clip(story, _NEWEST if newest else _ANSWERED), newest)
+    return _ask_of(_ends_and_questions(story) if newest else _clip(story, _CLOSELY), newest)
+
+
+def _ends_and_questions(story: str) -> str:
+    """A long post may ask in its middle and then narrate on. What it asked last is kept."""
+    characters, room = _scaled(story, _CLOSELY), _scaled(story, _QUESTIONS_BETWEEN)
+    if len(story) <= characters + room:
+        return story
+    head, tail = characters // 4, characters // 4 - characters
+    questions = " ".join(_QUESTION.findall(story[head:tail]))[-room:]
+    return f"{story[:head]}\n{questions}\n{story[tail:]}"
 
 
 def _clip(story: str, characters: int) -> str:
+    return both_ends(story, _scaled(story, characters))
+
+
+def _scaled(story: str, characters: int) -> int:
     # A Chinese character says as much as three letters, and takes as long to read as a whole word.
     sample = story[:: len(story) // 64 + 1]
     chinese = len(sample.encode(errors="replace")) > 2 * len(sample)
-    return both_ends(story, characters // 3 if chinese else characters)
+    return characters // 3 if chinese else characters
 
 
 def _length(words: list[str]) -> float:
