@@ -53,6 +53,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     currency: Literal["USD", "CNY"] = "USD"
+    cap_day: Annotated[float | None, Field(gt=0, le=1_000_000)] = None  # in that currency
+    cap_month: Annotated[float | None, Field(gt=0, le=1_000_000)] = None
 
     route: Annotated[Literal["auto", "deep", "fast", "off"], PER_CARD] = "auto"
     threshold: Annotated[float, Field(gt=0, lt=1), PER_CARD] = 0.5
@@ -102,6 +104,10 @@ class Settings(BaseModel):
     relationship_mode: Annotated[Evolution, PER_CARD, PER_CHAT] = "bounded"
     remember_hidden: Annotated[Literal["ask", "yes", "no"], PER_CHAT] = "ask"
     model_tools: Annotated[bool, PER_CARD] = False
+
+    tool_list: Annotated[Words | None, PER_CARD] = None  # with none, every tool is offered
+    skills: Annotated[Words, PER_CARD] = ()
+    player_gender: Annotated[Word | None, PER_CARD] = None
 
     recall_tokens: Annotated[int, Field(ge=0, le=20_000), PER_CARD] = 600
     fading: Annotated[bool, PER_CARD] = False

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from st_bridge import __version__
+from st_bridge.cli import backup, doctor, files, library
 from st_bridge.cli.install import install, uninstall
 from st_bridge.cli.ledger import ledger
 from st_bridge.cli.recall import recall
@@ -28,4 +29,6 @@ def main() -> None:
 
 
 for command in (install, uninstall, serve, studio, ledger, recall):
+    main.add_command(command)
+for command in (*files.commands, *library.commands, *doctor.commands, *backup.commands):
     main.add_command(command)

@@ -11,7 +11,7 @@ from st_bridge import __version__
 from st_bridge.config import Config
 from st_bridge.errors import BridgeError
 from st_bridge.services import Services
-from st_bridge.web import gateway, inspector, panels, studio, tavern, thoughts
+from st_bridge.web import costs, doctor, gateway, inspector, library, panels, studio, tavern, thoughts
 from st_bridge.web.relay import error_response
 from st_bridge.web.requests import MOST_BODY_BYTES, SERVICES
 from st_bridge.web.studio_page import add_studio, presented_token
@@ -31,8 +31,8 @@ def create_app(config: Config, make_services: Callable[[Config], Services] = Ser
     )
     app.cleanup_ctx.append(lifetime)
     app.router.add_get("/health", _health)
-    for routes in (gateway.routes, tavern.routes, panels.routes, inspector.routes, thoughts.routes, studio.routes):
-        app.add_routes(routes)
+    for module in (gateway, tavern, panels, costs, inspector, thoughts, studio, library, doctor):
+        app.add_routes(module.routes)
     add_studio(app)
     return app
 
