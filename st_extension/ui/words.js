@@ -8,6 +8,7 @@ const LANGUAGES = ['en'];
 const load = async language => (await fetch(new URL(`locales/${language}.json`, import.meta.url))).json();
 
 export const language = LANGUAGES.find(each => each === wantedLanguage()) ?? 'en';
+/** @type {Record<string, string>} */
 const strings = Object.assign({}, ...await Promise.all([language, ...['costs', 'library', 'doctor', 'plugin', 'presets'].map(area => `en-${area}`)].map(load)));
 
 /**
