@@ -18,12 +18,15 @@ from pydantic import (
 )
 
 from st_bridge.errors import BridgeError
+from st_bridge.words import tr
 
 # DeepSeek states its hours and days in China's time, which has no summer time.
 CHINA = timezone(timedelta(hours=8))
 
 
 def _moment(value: datetime) -> datetime:
+    if not 1970 <= value.year <= 9000:  # nearer the calendar's ends, a change of zone overflows
+        raise ValueError("the year is out of range")
     return value.replace(tzinfo=value.tzinfo or CHINA, microsecond=0)
 
 
@@ -33,7 +36,7 @@ def _time_of_day(value: time) -> time:
     return value.replace(microsecond=0)
 
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=200)]
 Currency = Annotated[Literal["USD", "CNY"], BeforeValidator(lambda value: str(value).strip().upper())]
 Moment = Annotated[datetime, AfterValidator(_moment)]
 TimeOfDay = Annotated[time, AfterValidator(_time_of_day)]
@@ -72,7 +75,7 @@ class Alias(Dated):
 
 
 class PeakRule(Dated):
-    hours: list[tuple[TimeOfDay, TimeOfDay]]
+    hours: Annotated[list[tuple[TimeOfDay, TimeOfDay]], Field(max_length=24)]
     on_weekends: bool = False
     on_holidays: bool = False
 
@@ -104,14 +107,18 @@ def read_price_file(path: Path) -> PriceFile:
     try:
         return PriceFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal))
     except UnicodeDecodeError as error:
-        raise _unusable(path, "it is not UTF-8", "save it as UTF-8") from error
+        text = tr("The prices in {path} are not UTF-8; save the file as UTF-8, or delete it.", path=path)
+        raise BridgeError("prices", text, 500) from error
     except OSError as error:
-        raise _unusable(path, error.strerror or str(error), "make it a readable file") from error
+        raise _unusable(path, error.strerror or str(error)) from error
     except tomllib.TOMLDecodeError as error:
-        raise _unusable(path, str(error), "correct that line") from error
+        raise _unusable(path, str(error)) from error
     except ValidationError as error:
-        causes = "; ".join(f"{_place(problem['loc'])}: {problem['msg']}" for problem in error.errors()[:3])
-        raise _unusable(path, causes, "correct that entry") from error
+        raise _unusable(path, causes_of(error)) from error
+
+
+def causes_of(error: ValidationError) -> str:
+    return "; ".join(f"{_place(problem['loc'])}: {problem['msg']}" for problem in error.errors()[:3])
 
 
 def _place(location: tuple[int | str, ...]) -> str:
@@ -119,5 +126,6 @@ def _place(location: tuple[int | str, ...]) -> str:
     return " ".join(f"#{part + 1}" if isinstance(part, int) else part for part in location)
 
 
-def _unusable(path: Path, cause: str, remedy: str) -> BridgeError:
-    return BridgeError("prices", f"ST Bridge cannot use the prices in {path} ({cause}); {remedy}, or delete it.", 500)
+def _unusable(path: Path, cause: str) -> BridgeError:
+    text = tr("ST Bridge cannot use the prices in {path} ({cause}); correct it, or delete it.", path=path, cause=cause)
+    return BridgeError("prices", text, 500)

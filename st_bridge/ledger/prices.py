@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
+from st_bridge.ledger.own_prices import OwnPrices, checked_edits
 from st_bridge.ledger.price_file import CHINA, Dated, PriceFile, read_price_file
 
 SHIPPED = Path(__file__).with_name("prices.toml")
 SATURDAY = 5
+DAYS_AHEAD = 31  # longer than any run of holidays
 
 DatedT = TypeVar("DatedT", bound=Dated)
 
@@ -29,10 +31,21 @@ class Rate:
         return (self.hit * (hit_tokens or 0) + self.miss * miss_tokens + self.output * output_tokens) / 1_000_000
 
 
+@dataclass(frozen=True)
+class Period:
+    """Whether peak prices hold, and when that next changes. `until` is None if it does not within a month."""
+
+    peak: bool
+    until: datetime | None
+
+
 class PriceList:
     """The entries of some price files. Where two give the same thing from the same moment, the later one wins."""
 
-    def __init__(self, *files: PriceFile) -> None:
+    def __init__(self, *files: PriceFile, edits_folder: Path | None = None) -> None:
+        self._files = files
+        self._edits_folder = edits_folder
+        self._users: dict[str, PriceList] = {}
         self._prices = _newest_first(price for file in files for price in file.price)
         self._aliases = _newest_first(alias for file in files for alias in file.alias)
         self._peak_rules = _newest_first(rule for file in files for rule in file.peak)
@@ -40,9 +53,48 @@ class PriceList:
 
     @classmethod
     def load(cls, home: Path) -> Self:
-        """The shipped prices, overlaid by the player's own file in the data folder."""
+        """The shipped prices, overlaid by the file in the data folder. All users share these."""
         own = home / "prices.toml"
-        return cls(*map(read_price_file, [SHIPPED, own] if own.exists() else [SHIPPED]))
+        return cls(*map(read_price_file, [SHIPPED, own] if own.exists() else [SHIPPED]), edits_folder=home / "prices")
+
+    def for_user(self, user: str) -> "PriceList":
+        """These prices under one user's own edits. Whatever prices a user's call asks here first."""
+        if self._edits_folder is None:
+            return self
+        if user not in self._users:
+            self._users[user] = PriceList(*self._files, OwnPrices(self._edits_folder, user).read())
+        return self._users[user]
+
+    def save(self, user: str, edits: object) -> None:
+        """Replace all of a user's edits. `edits` has the shape of `table(user)["own"]`; `{}` takes them all back."""
+        assert self._edits_folder is not None, "only a loaded list can be edited"
+        checked = checked_edits(edits)
+        OwnPrices(self._edits_folder, user).write(checked)
+        self._users[user] = PriceList(*self._files, checked)
+
+    def table(self, user: str) -> dict[str, dict[str, list[dict[str, Any]]]]:
+        """For an editor, as JSON: the `shared` entries and the user's `own`, each with the lists `price`, `alias`,
+        `peak` and `holiday` of `prices.toml`. Amounts are strings. Of two entries with one start, the later holds."""
+        return {"shared": _as_data(self._files), "own": _as_data(self.for_user(user)._files[len(self._files) :])}
+
+    def current(self, when: datetime) -> list[dict[str, Any]]:
+        """The `price` entries in force at `when`, as JSON: one for each provider, model and currency."""
+        held = {(p.provider, p.model, p.currency): p for p in reversed(self._prices) if p.start <= when}
+        return [held[key].model_dump(mode="json", by_alias=True) for key in sorted(held)]
+
+    def period(self, provider: str, when: datetime) -> Period | None:
+        """None for a provider with no peak hours."""
+        provider, local = provider.lower(), when.astimezone(CHINA)
+        rules = [rule for rule in self._peak_rules if rule.provider == provider]
+        if not any(rule.hours for rule in rules):
+            return None
+        peak = self._is_peak(provider, local)
+        edges = {time.min, *(edge for rule in rules for span in rule.hours for edge in span)}
+        days = [local.date() + timedelta(days=ahead) for ahead in range(DAYS_AHEAD)]
+        moments = {datetime.combine(day, edge, CHINA) for day in days for edge in edges}
+        moments |= {rule.start.astimezone(CHINA) for rule in rules if rule.start.date() <= days[-1]}
+        changes = (each for each in sorted(moments) if each > local and self._is_peak(provider, each) != peak)
+        return Period(peak, next(changes, None))
 
     def rate(self, provider: str, model: str, when: datetime, currency: str) -> Rate | None:
         """The rate for a call that started at `when`, or None where it is not known."""
@@ -76,6 +128,11 @@ class PriceList:
         day = local.date()
         holiday = next((holiday for holiday in self._holidays if holiday.first <= day <= holiday.last), None)
         return rule.on_holidays or holiday is None or holiday.cancelled
+
+
+def _as_data(files: Iterable[PriceFile]) -> dict[str, list[dict[str, Any]]]:
+    dumps = [file.model_dump(mode="json", by_alias=True) for file in files]
+    return {kind: [entry for dump in dumps for entry in dump[kind]] for kind in PriceFile.model_fields}
 
 
 def _newest_first(entries: Iterable[DatedT]) -> list[DatedT]:

@@ -1,5 +1,6 @@
 """One client for every OpenAI-compatible provider, with each provider's quirks as data."""
 
+from st_bridge.providers.account import Balance, Funds
 from st_bridge.providers.call import Call, Message, Shaping, effort_level, text_of
 from st_bridge.providers.client import Client
 from st_bridge.providers.failures import BrokenOffError, NotRunError, fault_in
@@ -11,12 +12,14 @@ from st_bridge.providers.request import Request, build_request, prefill_of
 __all__ = [
     "DEEPSEEK",
     "PLAIN",
+    "Balance",
     "BrokenOffError",
     "Call",
     "Chunk",
     "Client",
     "Counter",
     "Endpoint",
+    "Funds",
     "Message",
     "NotRunError",
     "Profile",

@@ -1,21 +1,26 @@
 """Sends one request and reads its answer, streamed or not."""
 
+import asyncio
 import json
 import re
-from collections.abc import AsyncGenerator, AsyncIterator
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from typing import Any, TypeVar
 
 import aiohttp
 
 from st_bridge.errors import BridgeError
 from st_bridge.providers import failures
+from st_bridge.providers.account import Balance, read_balance, read_models
 from st_bridge.providers.profiles import Endpoint
 from st_bridge.providers.proxy import Proxies
 from st_bridge.providers.reply import Chunk
 
 IDLE_SECONDS = 300.0  # what DeepSeek's own client allows; keep-alive comments count as activity
 CONNECT_SECONDS = 20.0
+LOOK_UP_SECONDS = 15.0
 MOST_ERROR_BYTES = 65_536
+MOST_LOOK_UP_BYTES = 16 * 2**20
+T = TypeVar("T")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _NEVER_SENT = (
     aiohttp.ClientConnectorError,
@@ -40,7 +45,7 @@ class Client:
 
     async def send(self, endpoint: Endpoint, url: str, body: dict[str, Any]) -> AsyncGenerator[Chunk]:
         """Closing this generator, or cancelling its reader, drops the connection and so aborts the call."""
-        async with await self._post(endpoint, url, body) as response:
+        async with await self._open(endpoint, url, json.dumps(body)) as response:
             if response.status != 200:
                 raise failures.refusal(response.status, await _error_body(response), endpoint)
             finished = False
@@ -52,8 +57,41 @@ class Client:
                 if not finished:  # otherwise the reply is whole, and at most its usage is lost
                     raise _broken(error) from error
 
-    async def _post(self, endpoint: Endpoint, url: str, body: dict[str, Any]) -> aiohttp.ClientResponse:
-        headers, data = _headers(endpoint), json.dumps(body)
+    async def balance(self, endpoint: Endpoint) -> Balance | None:
+        """None where the provider, or a relay in front of it, does not tell. It is free, so it has no ledger row."""
+        if not endpoint.profile.tells_balance:
+            return None
+        try:
+            return await self._look_up(endpoint, "/user/balance", read_balance)
+        except failures.NotRunError as error:
+            if error.http_status in (404, 405) or error.code == "not_an_api":
+                return None
+            raise
+
+    async def models(self, endpoint: Endpoint) -> list[str]:
+        """The ids of the models on offer. It is free, and on most providers it proves the address and the key."""
+        return await self._look_up(endpoint, "/models", read_models)
+
+    async def _look_up(self, endpoint: Endpoint, path: str, read: Callable[[Any], T]) -> T:
+        try:
+            async with (
+                asyncio.timeout(LOOK_UP_SECONDS),
+                await self._open(endpoint, endpoint.address_of(path)) as answer,
+            ):
+                if answer.status != 200:
+                    raise failures.refusal(answer.status, await _error_body(answer), endpoint)
+                body = bytearray()
+                while len(body) <= MOST_LOOK_UP_BYTES and (more := await answer.content.readany()):
+                    body += more
+        except (aiohttp.ClientError, TimeoutError, failures.BrokenOffError):
+            raise failures.unreachable(endpoint) from None
+        try:
+            return read(json.loads(body))
+        except (ValueError, RecursionError):
+            raise failures.not_an_api() from None
+
+    async def _open(self, endpoint: Endpoint, url: str, data: str | None = None) -> aiohttp.ClientResponse:
+        headers, method = _headers(endpoint), "GET" if data is None else "POST"
         # aiohttp's errors quote addresses and headers, which may hold a password, so none is kept as the cause.
         try:
             proxy = self._proxies.for_url(url)
@@ -61,7 +99,9 @@ class Client:
             raise failures.unreachable(endpoint) from None
         try:
             # A redirect is not followed, so that a key goes only to the address that it was set for.
-            return await self._session.post(url, data=data, headers=headers, proxy=proxy, allow_redirects=False)
+            return await self._session.request(
+                method, url, data=data, headers=headers, proxy=proxy, allow_redirects=False
+            )
         except _NEVER_SENT:
             raise failures.unreachable(endpoint, proxied=bool(proxy)) from None
         except (aiohttp.ClientError, TimeoutError) as error:

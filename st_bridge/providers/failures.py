@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from st_bridge.errors import BridgeError
 from st_bridge.providers.profiles import Endpoint
 from st_bridge.providers.reply import Reply
+from st_bridge.words import tr
 
 
 class NotRunError(BridgeError):
@@ -66,6 +67,10 @@ def fell_silent() -> BrokenOffError:
 
 def not_a_reply() -> BrokenOffError:
     return BrokenOffError("not_a_reply", "The provider's answer was not a chat reply; check the API address.")
+
+
+def not_an_api() -> NotRunError:
+    return NotRunError("not_an_api", tr("That address did not answer as a provider does; check the API address."), 200)
 
 
 def failed_inside(body: str, endpoint: Endpoint) -> BrokenOffError:

@@ -22,6 +22,7 @@ class Profile:
     cheap_model: str | None = None
     context_tokens: int | None = None
     output_tokens: int | None = None
+    tells_balance: bool = False
 
     def canonical(self, model: str) -> str:
         return self.aliases.get(model.lower(), model)
@@ -47,6 +48,7 @@ DEEPSEEK = Profile(
     cheap_model=FLASH,
     context_tokens=1_048_576,
     output_tokens=393_216,
+    tells_balance=True,
 )
 PLAIN = Profile("openai-compatible")
 PROFILES = {profile.name: profile for profile in (DEEPSEEK, PLAIN)}
@@ -73,3 +75,7 @@ class Endpoint:
     keeps_model_names: bool = False
     added_fields: Mapping[str, Any] = field(default_factory=dict, repr=False)
     dropped_fields: frozenset[str] = frozenset()
+
+    def address_of(self, path: str) -> str:
+        """DeepSeek serves nothing but completions under `/beta`."""
+        return self.url.strip().rstrip("/").removesuffix("/chat/completions").removesuffix("/beta") + path
