@@ -15,6 +15,12 @@ class Client:
         self._session.trust_env = False
         self._session.headers["Connection"] = "close"
 
+    @property
+    def headers(self) -> dict[str, str]:
+        """What another HTTP client needs to act in this session."""
+        cookies = "; ".join(f"{cookie.name}={cookie.value}" for cookie in self._session.cookies)
+        return {"Cookie": cookies, "X-CSRF-Token": str(self._session.headers.get("X-CSRF-Token", ""))}
+
     def get(self, path: str, **options: Any) -> requests.Response:
         return self._session.get(self.url + path, timeout=60, **options)
 

@@ -105,6 +105,7 @@ class SimulatedPage:
         self.messages: list[Said] = []
         self._provider_url, self._user, self._parent = provider_url, user, parent
         self._synced: list[Json] = []
+        self._listed: list[Json] = []
         self._revision = ""
 
     def branch(self, length: int) -> "SimulatedPage":
@@ -124,7 +125,12 @@ class SimulatedPage:
 
     async def generate(self, setup: Setup, kind: str = "send") -> Any:
         """Ask for a reply to the messages as they stand, and return the sidecar's whole answer."""
-        prepared = await self._prepare(setup)
+        prepared = await self.ask("prepare", **self.listing(setup))
+        return await self.ask("generate", **self.turn(setup, prepared, kind))
+
+    def turn(self, setup: Setup, prepared: Json, kind: str = "send") -> Json:
+        """The body for `generate`, given the answer to `listing`."""
+        self._synced, self._revision = self._listed, prepared["revision"]
         visible = [said for said in self.messages if not said.hidden]
         start = next((at for at, said in enumerate(visible) if said.id == prepared["window_from"]), 0)
         prompt = build(setup, visible[start:], kind=kind)
@@ -144,20 +150,21 @@ class SimulatedPage:
             "window_from": prepared["window_from"],
             **setup.sources,
         }
-        return await self.ask(
-            "generate",
-            request=request,
-            turn=uuid.uuid4().hex,
-            kind=kind,
-            card=setup.speaker,
-            labels=[label for _, label in prompt] if setup.labelled else None,
-            lifted=prepared["lift"],
-            context_limit=setup.context,
-            sources=sources,
-        )
+        return {
+            "request": request,
+            "turn": uuid.uuid4().hex,
+            "kind": kind,
+            "chat": self.chat,
+            "card": setup.speaker,
+            "labels": [label for _, label in prompt] if setup.labelled else None,
+            "lifted": prepared["lift"],
+            "context_limit": setup.context,
+            "sources": sources,
+        }
 
-    async def _prepare(self, setup: Setup) -> Any:
-        listed = [
+    def listing(self, setup: Setup) -> Json:
+        """The body for `prepare`: the messages that have changed."""
+        self._listed = listed = [
             {
                 **vars(said),
                 "role": said.role.replace("system", "narrator"),
@@ -169,6 +176,4 @@ class SimulatedPage:
         pairs = enumerate(zip(self._synced, listed, strict=False))
         keep = next((at for at, (old, new) in pairs if old != new), min(len(listed), len(self._synced)))
         about = {"card": setup.speaker, "parent": self._parent, "context_limit": setup.context}
-        answer = await self.ask("prepare", base=self._revision, keep=keep, messages=listed[keep:], **about)
-        self._synced, self._revision = listed, answer["revision"]
-        return answer
+        return {"chat": self.chat, "base": self._revision, "keep": keep, "messages": listed[keep:], **about}

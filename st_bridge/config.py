@@ -15,6 +15,9 @@ class Config(BaseSettings):
     upstream: str = "https://api.deepseek.com"
     provider: str = "deepseek"
     token: SecretStr | None = None
+    hosts: str = ""  # names besides loopback's that the sidecar answers to, with commas; * is any
+    origins: str = ""  # web pages that may call it, such as https://chat.example, with commas
+    requests_per_minute: int = Field(default=6_000, ge=1)  # for each user
     tokenizer: Path | None = None
     embeddings_model: str | None = None
     embeddings_url: str | None = None

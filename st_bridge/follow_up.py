@@ -17,6 +17,7 @@ from st_bridge.services import Services
 from st_bridge.side_calls import cheap_call
 from st_bridge.story import LastReply
 from st_bridge.turn import Notice, Turn
+from st_bridge.words import tr
 
 SETTING_CHARACTERS = 1_200
 
@@ -115,7 +116,16 @@ def catch_up_notices(services: Services, job: Job | None, plan: Plan) -> list[No
     backlog = services.scenes.backlog(job)
     if not backlog.needs_consent:
         return []
-    price = "an unknown price" if backlog.cost is None else f"about {spell(backlog.cost, job.account.currency)}"
     messages = sum(span.end - span.start for span in backlog.spans)
-    text = f"{messages:,} older messages are only roughly summarised. A model can do it well, once, for {price}."
+    if backlog.cost is None:
+        text = tr(
+            "{count:,} older messages are only roughly summarised. A model can do it well, once, for an unknown price.",
+            count=messages,
+        )
+    else:
+        text = tr(
+            "{count:,} older messages are only roughly summarised. A model can do it well, once, for about {price}.",
+            count=messages,
+            price=spell(backlog.cost, job.account.currency),
+        )
     return [Notice("catch_up", text)]

@@ -12,6 +12,7 @@ from st_bridge.context.layout import Layout, View
 from st_bridge.context.plan import Plan
 from st_bridge.context.planner import Given, plan_prompt
 from st_bridge.context.report import LastPrompt
+from st_bridge.context.size_limit import check_size
 from st_bridge.errors import BridgeError
 from st_bridge.ledger.meter import Account
 from st_bridge.memory import Recollection, Room, StoryPast
@@ -25,6 +26,7 @@ from st_bridge.story import Chat
 from st_bridge.thoughts import Ask, Thought, without_past_reasoning
 from st_bridge.tools import Toolbox
 from st_bridge.turn import Notice, Turn
+from st_bridge.words import tr
 
 log = logging.getLogger(__name__)
 
@@ -135,6 +137,7 @@ def _sparing_the_reply(task: str) -> Iterator[None]:
 async def _plan(
     services: Services, turn: Turn, chat: Chat, past: StoryPast, layout: Layout, account: Account
 ) -> tuple[Plan, Recollection]:
+    check_size(turn, past.settings)
     notebook = services.memory.open_notebook(turn, chat, past)
     wanted, has_notes = wanted_tokens(past.settings), notebook.has_notes
     plan = plan_prompt(Given(turn, past.story, layout, past.settings, past, services.counter, wanted, has_notes))
@@ -148,7 +151,7 @@ async def _plan(
         memory = await services.memory.recollect(turn, past, notebook, room, account)
     except Exception:
         log.exception("A turn was sent without its memory.")
-        text = "The memory could not be read, so this reply was written without it. ST Bridge's log has the cause."
+        text = tr("The memory could not be read, so this reply was written without it. ST Bridge's log has the cause.")
         return plan, Recollection(notices=[Notice("memory_failed", text)])
     return plan.with_memory(memory.block, memory.tail, services.counter), memory
 

@@ -14,8 +14,13 @@ from aiohttp import web
 from st_bridge.config import Config
 from st_bridge.errors import BridgeError
 from st_bridge.web import create_app
+from st_bridge.web.guards import is_loopback
 
 SHUTDOWN_SECONDS = 1.0
+OPEN_TO_OTHERS = (
+    "On {host}, other machines can reach ST Bridge. Whoever has the token can read every chat, and plain HTTP shows it"
+    " to the network: keep to a network that you trust, or put HTTPS in front."
+)
 
 
 @click.command()
@@ -32,6 +37,9 @@ def serve(host: str, port: int, managed: bool) -> None:
 
 def run_sidecar(config: Config, host: str, port: int, greeting: Callable[[str], str], *, managed: bool = False) -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
+    if not is_loopback(host):
+        click.echo(OPEN_TO_OTHERS.format(host=host or "every address"), err=True)
+        config = config.model_copy(update={"hosts": config.hosts or "*"})
     with suppress(KeyboardInterrupt):
         asyncio.run(_serve(config, host, port, greeting, managed))
 

@@ -14,6 +14,7 @@ from st_bridge.pipeline import Event, Opening, play
 from st_bridge.providers import Chunk
 from st_bridge.turn import Turn
 from st_bridge.web.requests import SERVICES
+from st_bridge.words import tr
 
 log = logging.getLogger(__name__)
 DONE = b"data: [DONE]\n\n"
@@ -24,6 +25,10 @@ def error_body(error: BridgeError) -> dict[str, Any]:
     kind = "invalid_request_error" if error.status < 500 else "api_error"
     unsent = {"unsent": True} if isinstance(error, UnsentError) else {}
     return {"error": {"message": error.message, "type": kind, "param": None, "code": error.code, **unsent}}
+
+
+def internal_fault() -> BridgeError:
+    return BridgeError("internal", tr("ST Bridge ran into a fault; its log has the details."), 500)
 
 
 def error_response(error: BridgeError) -> web.Response:
@@ -37,7 +42,7 @@ class UnsentError(BridgeError):
     def __init__(self, cause: Exception) -> None:
         if not isinstance(cause, BridgeError):
             log.error("A turn could not be planned.", exc_info=cause)
-            cause = BridgeError("internal", "ST Bridge ran into a fault; its log has the details.", 500)
+            cause = internal_fault()
         super().__init__(cause.code, cause.message, cause.status)
 
 
@@ -116,7 +121,7 @@ async def _stream_events(
         yield _event(error_body(error))
     except Exception:
         log.exception("A turn failed in mid-stream.")
-        yield _event(error_body(BridgeError("internal", "ST Bridge ran into a fault; swipe to try again.", 500)))
+        yield _event(error_body(BridgeError("internal", tr("ST Bridge ran into a fault; swipe to try again."), 500)))
     yield DONE
 
 

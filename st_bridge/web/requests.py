@@ -10,10 +10,12 @@ from pydantic_core import from_json
 
 from st_bridge.errors import BridgeError
 from st_bridge.services import Services
+from st_bridge.web.limits import MOST_MESSAGE_CHARACTERS, MOST_MESSAGES, check_values
+from st_bridge.words import tr
 
 SERVICES = web.AppKey("services", Services)
-MOST_BODY_BYTES = 128 * 2**20
 Body = TypeVar("Body", bound=BaseModel)
+Text = Annotated[str, Field(max_length=MOST_MESSAGE_CHARACTERS)]
 Key = Annotated[str, Field(max_length=500)]
 
 # JavaScript can cut an emoji in half, and JSON then holds an escape that is no character. An escaped backslash and
@@ -32,14 +34,14 @@ class ContentPart(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     type: str
-    text: str = ""
+    text: Text = ""
 
 
 class ChatMessage(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     role: Literal["system", "developer", "user", "assistant", "tool", "latest_reminder"]
-    content: str | list[ContentPart] | None = None
+    content: Text | Annotated[list[ContentPart], Field(max_length=1_000, fail_fast=True)] | None = None
     name: str | None = None
 
     def plain(self) -> dict[str, Any]:
@@ -52,7 +54,7 @@ class ChatRequest(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     model: Key
-    messages: Annotated[list[ChatMessage], Field(min_length=1)]
+    messages: Annotated[list[ChatMessage], Field(min_length=1, max_length=MOST_MESSAGES, fail_fast=True)]
     stream: bool | None = False
     max_tokens: Annotated[int, Field(ge=1)] | None = None
     max_completion_tokens: Annotated[int, Field(ge=1)] | None = None
@@ -68,25 +70,28 @@ class ChatRequest(BaseModel):
 
 async def read_body(request: web.Request, shape: type[Body]) -> Body:
     try:
-        text = (await request.read()).decode("utf-8-sig")
+        body = await request.read()
+        check_values(body)
+        text = body.decode("utf-8-sig")
         if "\\ud" in text or "\\uD" in text:
             text = _HALF_CHARACTER.sub(lambda match: match[1] or "\ufffd", text)
         # This parser stops at a depth that all later code can still walk, and takes no NaN, as no provider does.
         data = from_json(text, allow_inf_nan=False)
     except (ValueError, web.RequestPayloadError):
-        text = "The request's body is not JSON in UTF-8, or is nested too deeply; correct it and send again."
+        text = tr("The request's body is not JSON in UTF-8, or is nested too deeply; correct it and send again.")
         raise BridgeError("bad_request", text) from None
     try:
         return shape.model_validate(data)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
-        where = ".".join(map(str, problem["loc"])) or "the body"
-        raise BridgeError("bad_request", f"The request is not valid at {where}: {problem['msg']}.") from None
+        where = ".".join(map(str, problem["loc"])) or "/"
+        text = tr("The request is not valid at {where}: {problem}.", where=where, problem=problem["msg"])
+        raise BridgeError("bad_request", text) from None
 
 
 def tavern_user(request: web.Request) -> str:
     """The SillyTavern user, as the plugin vouches for them."""
     user = unquote(request.headers.get("X-Bridge-User", ""))
     if not user:
-        raise BridgeError("no_user", "The /st routes are for the SillyTavern plugin, which sends X-Bridge-User.")
+        raise BridgeError("no_user", tr("The /st routes are for the SillyTavern plugin, which sends X-Bridge-User."))
     return user

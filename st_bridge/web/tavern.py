@@ -15,6 +15,7 @@ from st_bridge.ledger import Entry
 from st_bridge.providers import effort_level
 from st_bridge.story import Listed, MissingTextError, StaleError
 from st_bridge.turn import Kind, Turn
+from st_bridge.web.limits import MOST_MESSAGES
 from st_bridge.web.relay import UnsentError, relay
 from st_bridge.web.requests import SERVICES, Key, read_body, tavern_user
 from st_bridge.web.tavern_labels import Label, labelled_blocks, unlabelled_blocks, unsquashed_texts
@@ -34,7 +35,7 @@ class Prepare(BaseModel):
     context_limit: Count = 0
     base: Key = ""
     keep: Count = 0
-    messages: list[Listed]
+    messages: Annotated[list[Listed], Field(max_length=MOST_MESSAGES, fail_fast=True)]
 
 
 class Generate(BaseModel):
@@ -67,7 +68,7 @@ class StockTurn(BaseModel):
 
 
 class StockTurns(BaseModel):
-    turns: list[StockTurn]
+    turns: Annotated[list[StockTurn], Field(max_length=10_000, fail_fast=True)]
 
 
 @routes.get("/st/hello")

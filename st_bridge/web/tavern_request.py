@@ -12,6 +12,7 @@ from st_bridge.providers import DEEPSEEK, PLAIN, Call, Endpoint, Profile, Shapin
 from st_bridge.services import Services
 from st_bridge.web.custom_boxes import read_fields, read_headers, read_names
 from st_bridge.web.requests import SERVICES, ChatRequest, Key
+from st_bridge.words import tr
 
 # What SillyTavern's server passes on, for each source.
 SAMPLING = ("temperature", "top_p", "presence_penalty", "frequency_penalty", "stop", "seed")
@@ -83,7 +84,7 @@ def _endpoint(services: Services, body: Connection, key: str) -> Endpoint:
     profile = profile_for(services, body.chat_completion_source, body.model)
     if body.chat_completion_source == "custom":
         if not body.custom_url:
-            raise BridgeError("no_address", "The Custom source has no address; enter one under API Connections.")
+            raise BridgeError("no_address", tr("The Custom source has no address; enter one under API Connections."))
         return Endpoint(
             profile,
             body.custom_url,
@@ -96,7 +97,7 @@ def _endpoint(services: Services, body: Connection, key: str) -> Endpoint:
     if body.reverse_proxy:
         return Endpoint(profile, body.reverse_proxy, body.proxy_password or "")
     if not key:
-        raise BridgeError("no_key", "SillyTavern holds no DeepSeek key; enter yours under API Connections.", 401)
+        raise BridgeError("no_key", tr("SillyTavern holds no DeepSeek key; enter yours under API Connections."), 401)
     return Endpoint(profile, services.config.upstream, key)
 
 

@@ -109,6 +109,6 @@ async def test_a_header_that_is_not_utf8_is_refused(bridge, sandbox):
 
 
 async def test_a_body_that_is_too_large_says_what_to_leave_out(start_bridge, monkeypatch):
-    monkeypatch.setattr("st_bridge.web.app.MOST_BODY_BYTES", 10)
+    monkeypatch.setattr("st_bridge.web.limits.MOST_BODY_BYTES", 10)
     response = await (await start_bridge()).post(GATEWAY, data=GOOD)
     assert (response.status, (await response.json())["error"]["code"]) == (413, "too_large")
