@@ -17,13 +17,13 @@ class HarnessError(Exception):
     """Something could not be set up. The text says what."""
 
 
-def wait_until(check: Callable[[], T | None], what: str, timeout: float = 60) -> T:
+def wait_until(check: Callable[[], T | None], what: str, timeout: float = 60, every: float = 0.1) -> T:
     """Polls until `check` gives something true, and returns that."""
     deadline = time.monotonic() + timeout
     while not (result := check()):
         if time.monotonic() > deadline:
             raise HarnessError(f"Waited {timeout:.0f} seconds in vain for {what}.")
-        time.sleep(0.1)
+        time.sleep(every)
     return result
 
 
@@ -48,14 +48,14 @@ class Process:
         # The last character may be only half written.
         return self._log_path.read_text(encoding="utf-8", errors="replace")
 
-    def wait_for_output(self, pattern: str, timeout: float) -> re.Match[str]:
+    def wait_for_output(self, pattern: str, timeout: float, every: float = 0.1) -> re.Match[str]:
         def found() -> re.Match[str] | None:
             if not self.running:
                 raise HarnessError(f"{self.name} stopped while starting.")
             return re.search(pattern, self.log())
 
         try:
-            return wait_until(found, f"{self.name} to start", timeout)
+            return wait_until(found, f"{self.name} to start", timeout, every)
         except HarnessError as error:
             raise HarnessError(f"{error} Its last output:\n{self.log()[-3000:]}") from None
 

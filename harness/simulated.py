@@ -125,12 +125,19 @@ class SimulatedPage:
 
     async def generate(self, setup: Setup, kind: str = "send") -> Any:
         """Ask for a reply to the messages as they stand, and return the sidecar's whole answer."""
+        return await self.ask("generate", **self.turn(setup, await self.prepare(setup), kind))
+
+    async def prepare(self, setup: Setup) -> Any:
         prepared = await self.ask("prepare", **self.listing(setup))
-        return await self.ask("generate", **self.turn(setup, prepared, kind))
+        self.take(prepared)
+        return prepared
+
+    def take(self, prepared: Json) -> None:
+        """Notes the answer to `listing`."""
+        self._synced, self._revision = self._listed, prepared["revision"]
 
     def turn(self, setup: Setup, prepared: Json, kind: str = "send") -> Json:
-        """The body for `generate`, given the answer to `listing`."""
-        self._synced, self._revision = self._listed, prepared["revision"]
+        """The body for `generate`."""
         visible = [said for said in self.messages if not said.hidden]
         start = next((at for at, said in enumerate(visible) if said.id == prepared["window_from"]), 0)
         prompt = build(setup, visible[start:], kind=kind)

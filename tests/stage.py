@@ -228,7 +228,7 @@ class TavernChat(Chat):
     async def sync(self):
         """List the whole chat, as the page does before it opens the studio or when its list has gone stale."""
         self.page._synced = []
-        await self.page._prepare(self.setup)
+        await self.page.prepare(self.setup)
 
     async def tool(self, name, **arguments):
         return await self.studio(f"tools/{name}", **arguments)

@@ -1,0 +1,1 @@
+"""What the bridge adds to a turn, how it starts, and how it bears a crowd."""
