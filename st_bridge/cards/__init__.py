@@ -1,5 +1,25 @@
-"""SillyTavern's own files, as people really have them."""
+"""Cards, lorebooks and chats as people really have them. Bytes in and bytes out: `library` keeps them."""
 
 from st_bridge.cards.chat_file import ChatFile, ChatMessage, parse_chat, read_chat
+from st_bridge.cards.model import Card, DepthPrompt, Entry, EntryRole, Flavor, Logic, Lorebook, Position, Trigger
+from st_bridge.cards.parsing import ParsedFile, parse_file
+from st_bridge.cards.pictures import Portrait
 
-__all__ = ["ChatFile", "ChatMessage", "parse_chat", "read_chat"]
+__all__ = [
+    "Card",
+    "ChatFile",
+    "ChatMessage",
+    "DepthPrompt",
+    "Entry",
+    "EntryRole",
+    "Flavor",
+    "Logic",
+    "Lorebook",
+    "ParsedFile",
+    "Portrait",
+    "Position",
+    "Trigger",
+    "parse_chat",
+    "parse_file",
+    "read_chat",
+]

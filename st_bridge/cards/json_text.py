@@ -1,0 +1,64 @@
+"""JSON from strangers, within limits, as values that can be stored and written out again."""
+
+import json
+import math
+from typing import Any
+
+from st_bridge.cards.limits import JSON_BYTES, JSON_VALUES, MIB, NESTING, broken, too_large
+from st_bridge.errors import BridgeError
+from st_bridge.words import tr
+
+
+def load_json(data: bytes, name: str) -> Any:
+    check_json_size(data, name)
+    try:
+        return tidy(json.loads(data, strict=False), name)  # hand-made cards have line breaks inside their strings
+    except UnicodeDecodeError as error:
+        raise broken(tr("{file} is not UTF-8 text; save it as UTF-8.", file=name)) from error
+    except json.JSONDecodeError as error:
+        text = tr(
+            "{file} is not valid JSON at line {line}, column {column}; mend it there, or download it again.",
+            file=name,
+            line=error.lineno,
+            column=error.colno,
+        )
+        raise broken(text) from error
+    except RecursionError as error:
+        raise _too_deep(name) from error
+    except ValueError as error:
+        raise broken(tr("{file} holds a number too long to read; remove it.", file=name)) from error
+
+
+def dump_json(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, indent=2).encode() + b"\n"
+
+
+def check_json_size(data: bytes, name: str) -> None:
+    if len(data) > JSON_BYTES:
+        raise too_large(tr("{file} holds over {most} MB of JSON; make it smaller.", file=name, most=JSON_BYTES // MIB))
+    # Counted before parsing, as three bytes of JSON can become a hundred of memory.
+    if len(data) > JSON_VALUES and sum(data.count(mark) for mark in b",[{") > JSON_VALUES:
+        raise too_large(tr("{file} holds over {most} values; make it smaller.", file=name, most=f"{JSON_VALUES:,}"))
+
+
+def tidy(value: Any, name: str, depth: int = 0) -> Any:
+    if isinstance(value, str):
+        return whole(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None  # as JavaScript writes it
+    if not isinstance(value, dict | list):
+        return value
+    if depth >= NESTING:
+        raise _too_deep(name)
+    if isinstance(value, list):
+        return [tidy(item, name, depth + 1) for item in value]
+    return {whole(key): tidy(item, name, depth + 1) for key, item in value.items()}
+
+
+def whole(text: str) -> str:
+    """JavaScript can cut an emoji in half, and half an emoji can be neither stored nor printed."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _too_deep(name: str) -> BridgeError:
+    return too_large(tr("{file} is nested over {most} levels deep; remove that part.", file=name, most=NESTING))

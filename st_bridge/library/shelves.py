@@ -1,0 +1,148 @@
+"""One user's cards and lorebooks, as plain files. Everything here waits for the disk, so call it in a thread."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from filelock import FileLock
+
+from st_bridge.cards import Card, Lorebook, Portrait, parse_file
+from st_bridge.cards.books import tavern_book
+from st_bridge.cards.card_json import card_json
+from st_bridge.cards.json_text import dump_json
+from st_bridge.cards.limits import read_bytes
+from st_bridge.cards.pictures import MEDIA_TYPES
+from st_bridge.errors import BridgeError
+from st_bridge.library.disk import FileCache, safe_name, user_folder, write_atomically
+from st_bridge.words import tr
+
+T = TypeVar("T", Card, Lorebook)
+
+_parsed: FileCache[object] = FileCache()
+
+
+@dataclass(frozen=True)
+class Listed(Generic[T]):
+    id: str
+    value: T | None  # None if the file was broken by hand, and then `error` says how
+    error: str = ""
+
+
+class Shelf(Generic[T]):
+    """A folder with `ID.json` for each item. An id is made from the name, and outlasts a change of name."""
+
+    def __init__(self, folder: Path, kind: type[T], as_json: Callable[[T], object]) -> None:
+        self.folder = folder
+        self._kind: type[T] = kind
+        self._as_json: Callable[[T], object] = as_json
+
+    def ids(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob("*.json") if not path.name.startswith("."))
+
+    def all(self) -> list[Listed[T]]:
+        listed: list[Listed[T]] = []
+        for id in self.ids():
+            try:
+                listed.append(Listed(id, self.get(id)))
+            except BridgeError as error:
+                listed.append(Listed(id, None, error.message))
+        return listed
+
+    def get(self, id: str) -> T:
+        """The same object each time, until its file changes."""
+        try:
+            value = _parsed.get(self._existing(id), lambda path: parse_file(read_bytes(path), path.name).content)
+        except OSError as error:
+            raise self._missing(id) from error
+        if not isinstance(value, self._kind):
+            raise BridgeError("bad_file", tr("{file} is in the wrong folder; import it instead.", file=f"{id}.json"))
+        return value
+
+    def add(self, value: T) -> str:
+        """Gives its id. Another of the same name is never overwritten, and the very same is not added twice."""
+        return self._add(value, {})
+
+    def replace(self, id: str, value: T) -> None:
+        with self._lock():
+            write_atomically(self._existing(id), self._encoded(value))
+
+    def remove(self, id: str) -> None:
+        with self._lock():
+            self._existing(id).unlink()
+            for path in self._companions(id):
+                path.unlink()
+
+    def _add(self, value: T, companions: Mapping[str, bytes]) -> str:
+        data, name = self._encoded(value), safe_name(value.name)
+        with self._lock():
+            taken = {id.lower() for id in self.ids()}
+            for id in itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2))):
+                files = {self.folder / f"{id}.{suffix}": held for suffix, held in {**companions, "json": data}.items()}
+                if id not in taken:
+                    self._write_new(id, files)
+                    break
+                if all(path.is_file() and read_bytes(path) == held for path, held in files.items()):
+                    break
+        return id
+
+    def _write_new(self, id: str, files: Mapping[Path, bytes]) -> None:
+        """The JSON comes last, so that nothing is listed before all of it is there."""
+        for stray in self._companions(id):
+            stray.unlink()
+        try:
+            for path, held in files.items():
+                write_atomically(path, held)
+        except BridgeError:
+            for path in self._companions(id):
+                path.unlink()
+            raise
+
+    def _encoded(self, value: T) -> bytes:
+        data = dump_json(self._as_json(value))
+        parse_file(data, value.name)  # what could not be read back is refused now
+        return data
+
+    def _companions(self, id: str) -> list[Path]:
+        return [path for suffix in (*MEDIA_TYPES, "zip") if (path := self.folder / f"{id}.{suffix}").is_file()]
+
+    def _existing(self, id: str) -> Path:
+        """An id comes from outside, so it is a path only if we would have made it, or the folder lists it."""
+        if (id == safe_name(id) or id in self.ids()) and (path := self.folder / f"{id}.json").is_file():
+            return path
+        raise self._missing(id)
+
+    def _missing(self, id: str) -> BridgeError:
+        if self._kind is Card:
+            return BridgeError("not_found", tr('The library has no card "{id}"; import it first.', id=id), 404)
+        return BridgeError("not_found", tr('The library has no lorebook "{id}"; import it first.', id=id), 404)
+
+    def _lock(self) -> FileLock:
+        """The sidecar and a command may both be writing."""
+        if not (path := self.folder / ".lock").exists():
+            write_atomically(self.folder / ".keep", b"")
+        return FileLock(path)
+
+
+class CardShelf(Shelf[Card]):
+    def add(self, value: Card, portrait: Portrait | None = None) -> str:
+        return self._add(value, {portrait.suffix: portrait.data} if portrait else {})
+
+    def portrait_path(self, id: str) -> Path | None:
+        self._existing(id)
+        return next((path for path in self._companions(id) if path.suffix != ".zip"), None)
+
+    def portrait(self, id: str) -> Portrait | None:
+        path = self.portrait_path(id)
+        return Portrait(read_bytes(path), path.suffix[1:]) if path else None
+
+
+class Library:
+    """Cheap to make. `folder` is the user's own, where presets and skills have their folders too."""
+
+    def __init__(self, home: Path, user: str) -> None:
+        self.user = user
+        self.folder = user_folder(home, user)
+        self.cards = CardShelf(self.folder / "cards", Card, card_json)
+        self.books = Shelf(self.folder / "lorebooks", Lorebook, tavern_book)
