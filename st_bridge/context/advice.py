@@ -1,7 +1,5 @@
 """Notices that need a price, and the rule that a notice is shown once."""
 
-from decimal import Decimal
-
 from st_bridge.context.forecast import TURNS, forecast
 from st_bridge.context.layout import Layout
 from st_bridge.context.plan import Plan
@@ -12,6 +10,7 @@ from st_bridge.prose import shorten
 from st_bridge.providers import Counter
 from st_bridge.settings import Settings
 from st_bridge.turn import Notice
+from st_bridge.words import tr
 
 LEAST_REPEATED_TOKENS = 30
 MOST_TOLD = 200
@@ -21,22 +20,33 @@ def advise(plan: Plan, settings: Settings, rate: Rate | None, counter: Counter, 
     """`new_head` says whether the card may have changed since it was last looked at."""
     notices = []
     if plan.outgrown and plan.budget:
-        text = f"This chat has outgrown {plan.budget:,} tokens, so its oldest messages are now sent as a summary."
+        text = tr(
+            "This chat has outgrown {budget:,} tokens, so its oldest messages are now sent as a summary.",
+            budget=plan.budget,
+        )
         if rate:
             now, doubled = (forecast(plan, rate, settings.compression, scale).cost for scale in (1, 2))
-            text += (
-                f" {TURNS} turns now cost about {spell(now, settings.currency)}; with a budget of"
-                f" {2 * plan.budget:,}, about {spell(doubled, settings.currency)}."
+            text = tr(
+                "{news} {turns} turns now cost about {now}; with a budget of {larger:,}, about {doubled}.",
+                news=text,
+                turns=TURNS,
+                now=spell(now, settings.currency),
+                larger=2 * plan.budget,
+                doubled=spell(doubled, settings.currency),
             )
         notices.append(Notice("first_chapter", text))
     if new_head and settings.no_repeats:
         repeated = repeated_in_card([piece.block for piece in plan.pieces])
         if (tokens := sum(map(counter.count, repeated))) >= LEAST_REPEATED_TOKENS:
-            cost: Decimal | None = rate.cost(tokens, 0, 0) if rate else None
-            price = f" and about {spell(cost, settings.currency)}" if cost is not None else ""
-            text = (
-                f"This card repeats itself, as in “{shorten(repeated[0], 60)}”, which takes {tokens:,} tokens{price}"
-                " a turn. A card is never cut: delete the copies in its editor."
+            waste = tr("{tokens:,} tokens", tokens=tokens)
+            if rate:
+                price = spell(rate.cost(tokens, 0, 0), settings.currency)
+                waste = tr("{tokens:,} tokens and about {price}", tokens=tokens, price=price)
+            text = tr(
+                "This card repeats itself, as in “{sample}”, which takes {waste} a turn."
+                " A card is never cut: delete the copies in its editor.",
+                sample=shorten(repeated[0], 60),
+                waste=waste,
             )
             notices.append(Notice("card_repeats", text))
     return notices

@@ -10,6 +10,7 @@ from st_bridge.prose import fingerprint
 from st_bridge.providers import Counter
 from st_bridge.settings import Settings, Shares
 from st_bridge.turn import Lore, Sources
+from st_bridge.words import tr
 
 # Players set a context of a million so that nothing is trimmed, which says nothing of what they want to spend.
 MOST_AUTOMATIC = 64_000
@@ -75,9 +76,12 @@ def shed_lore(
 def explain_shedding(shed: list[Lore], before: frozenset[str], reasons: Reasons) -> frozenset[str]:
     """The notice is a new one whenever an entry is left out for the first time. Returns all that ever were."""
     ever = before | {lore.id for lore in shed}
-    titles = [f"“{lore.title}”" for lore in sorted(shed, key=lambda lore: lore.id in before)]
-    reasons.changes += [f"Left out the lore entry {title}, to keep to the budget." for title in titles]
+    titles = [tr("“{title}”", title=lore.title) for lore in sorted(shed, key=lambda lore: lore.id in before)]
+    reasons.changes += [tr("Left out the lore entry {title}, to keep to the budget.", title=title) for title in titles]
     if shed:
-        text = f"To keep to the budget, this lore was left out: {listed(titles)}. Raise the budget or the card's share."
+        text = tr(
+            "To keep to the budget, this lore was left out: {titles}. Raise the budget or the card's share.",
+            titles=listed(titles),
+        )
         reasons.tell("lore_shed", text, fingerprint(*sorted(ever)))
     return ever

@@ -6,9 +6,10 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 
 from st_bridge.context.layout import HeadLine, View
-from st_bridge.context.plan import Reasons, listed
+from st_bridge.context.plan import Reasons, listed, lore_title
 from st_bridge.prose import fingerprint, split_sentences
 from st_bridge.turn import Block, Sources
+from st_bridge.words import tr
 
 # A second change within so many turns is a habit. Where edits cannot be told from it, the bar is higher.
 HABIT_TURNS, HABIT_TURNS_UNSURE = 30, 8
@@ -48,10 +49,12 @@ def steady(head: Sequence[Block], view: View, sources: Sources, reasons: Reasons
         if goes:
             floating.append(replace(block, message={**block.message, "content": FENCE.format(goes)}))
             moved += _owners(block, goes.splitlines(), sources)
-    reasons.changes += [f"Moved lines that keep changing from {title} to the end." for title in moved]
+    reasons.changes += [tr("Moved lines that keep changing from {title} to the end.", title=title) for title in moved]
     if moved:
-        names = listed(moved)
-        text = f"Some lines of {names} keep changing by themselves, so they are now sent near the end of the prompt."
+        text = tr(
+            "Some lines of {names} keep changing by themselves, so they are now sent near the end of the prompt.",
+            names=listed(moved),
+        )
         reasons.tell("moved_lines", text)
     return Steadied(kept, floating, lines)
 
@@ -66,7 +69,7 @@ def _owners(block: Block, lines: Sequence[str], sources: Sources) -> list[str]:
     """Where the player will find these lines. Many lore entries share one block."""
     wanted = [line.strip() for line in lines[:NAMED_LINES] if line.strip()]
     entries = sources.lore if block.part in ("lore", "injection") else ()
-    named = [f"the lore entry “{each.title}”" for each in entries if any(line in each.text for line in wanted)]
+    named = [lore_title(each.title) for each in entries if any(line in each.text for line in wanted)]
     return named or ([block.title] if wanted else [])
 
 

@@ -13,6 +13,7 @@ from st_bridge.context.sizes import prompt_tokens
 from st_bridge.providers import Call, Counter
 from st_bridge.settings import Settings
 from st_bridge.turn import Block, Turn
+from st_bridge.words import tr
 
 # The provider's own opening and closing markers, its thinking header, and its preambles to tools and to a format.
 FRAME_TOKENS = 96
@@ -62,8 +63,12 @@ def arrange(turn: Turn, view: View, settings: Settings, counter: Counter, memory
     grown, shed = 0, view.shed_lore
     if not base.firm:
         if grown := budget.grown_budget(base.tokens, lasting(), newest + size(*history[-1:]), view.grown_budget):
-            text = f"The card and preset leave too little of {base.tokens:,} tokens for the chat"
-            reasons.tell("budget_grew", f"{text}, so its budget is {grown:,}.")
+            text = tr(
+                "The card and preset leave too little of {base:,} tokens for the chat, so its budget is {grown:,}.",
+                base=base.tokens,
+                grown=grown,
+            )
+            reasons.tell("budget_grew", text)
     elif sources.lore and (has_chapters or lasting() + newest + size(*history) > base.tokens):
         kept_free = max(base.tokens * settings.shares.recent // 100, newest + budget.LEAST_SUMMARY)
         lifted, left_out = budget.shed_lore(sections, lifted, sources, lasting() + kept_free - base.tokens, counter)

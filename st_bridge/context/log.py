@@ -9,6 +9,7 @@ from st_bridge.providers import Message
 from st_bridge.story import Line
 from st_bridge.thoughts import extract, without_past_reasoning
 from st_bridge.turn import Block, Turn
+from st_bridge.words import tr
 
 # A script that rewrites from depth 6 reaches a reply at depth 7, since a turn adds two messages.
 DEEPEST_REWRITE = 7
@@ -54,7 +55,7 @@ def _absent(line: Line, sections: Sections, view: View, turn: Turn) -> list[Bloc
     at_gateway = turn.kind == "gateway"
     message = {"role": "assistant" if line.role == "assistant" else "user", "content": line.text}
     message |= {"name": line.name} if at_gateway and line.name and line.role in ("user", "assistant") else {}
-    block = Block(message, "history", "chatHistory", "a chat message", line.id)
+    block = Block(message, "history", "chatHistory", tr("a chat message"), line.id)
     if line.key in view.calls:
         return [replace(block, message=each) for each in view.calls[line.key]]
     if not (at_gateway or _is_quoted(line, [*sections.floating, *sections.closing])):

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from st_bridge.context.layout import LoggedLore, View
-from st_bridge.context.plan import Reasons
+from st_bridge.context.plan import Reasons, lore_title
 from st_bridge.context.sections import Sections
 from st_bridge.providers import Counter
 from st_bridge.turn import Block, Lore, Sources
+from st_bridge.words import tr
 
 # Past the head, lore is joined to the player's line. Bare, an entry would read as something that they said.
 FENCE = "<world_info>\n{}\n</world_info>"
@@ -44,7 +45,7 @@ def lift(sections: Sections, sources: Sources) -> list[Lifted]:
 
 
 def lore_block(lore_id: str, title: str, role: str, text: str) -> Block:
-    return Block({"role": role, "content": text}, "lore", f"lore:{lore_id}", f"the lore entry “{title}”")
+    return Block({"role": role, "content": text}, "lore", f"lore:{lore_id}", lore_title(title))
 
 
 def cut(blocks: list[Block], text: str, lore_format: str) -> Block | None:
@@ -111,5 +112,9 @@ def place(
 
 
 def explain(placement: Placement, reasons: Reasons) -> None:
-    reasons.changes += [f"Placed the lore entry “{each.title}” where it first fired." for each in placement.logged]
-    reasons.changes += [f"Moved {block.title} to the end, while it is active." for block in placement.floating]
+    reasons.changes += [
+        tr("Placed the lore entry “{title}” where it first fired.", title=each.title) for each in placement.logged
+    ]
+    reasons.changes += [
+        tr("Moved {title} to the end, while it is active.", title=block.title) for block in placement.floating
+    ]

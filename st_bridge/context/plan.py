@@ -11,6 +11,7 @@ from st_bridge.context.sizes import message_tokens
 from st_bridge.prose import fingerprint
 from st_bridge.providers import Counter, Message
 from st_bridge.turn import Block, Notice
+from st_bridge.words import joined, tr
 
 MEMORY = "memory"  # the label of what memory adds
 Zone = Literal["head", "story", "log", "tail"]
@@ -84,7 +85,7 @@ class Plan:
         def own(*zones: Zone) -> list[Piece]:
             return [piece for piece in self.pieces if piece.zone in zones]
 
-        memory = added("story", [("the memory block", block)])
+        memory = added("story", [(tr("the memory block"), block)])
         return replace(self, pieces=[*own("head", "story"), *memory, *own("log"), *added("tail", tail), *own("tail")])
 
     @property
@@ -102,4 +103,9 @@ class Plan:
 def listed(titles: Iterable[str], most: int = 4) -> str:
     """Names for a sentence."""
     names = list(dict.fromkeys(titles))
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    shown = joined(names[:most])
+    return tr("{names} and {count} more", names=shown, count=len(names) - most) if len(names) > most else shown
+
+
+def lore_title(title: str) -> str:
+    return tr("the lore entry “{title}”", title=title)

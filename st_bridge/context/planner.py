@@ -16,6 +16,7 @@ from st_bridge.providers import Counter
 from st_bridge.settings import Settings
 from st_bridge.story import Line
 from st_bridge.turn import Block, Turn
+from st_bridge.words import tr
 
 MOST_VIEWS = 40
 
@@ -51,14 +52,16 @@ def plan_prompt(given: Given) -> Plan:
 
 def _pass_through(given: Given) -> Plan:
     turn, reasons, layout = given.turn, Reasons(), given.layout
-    reasons.changes.append("The prompt was sent as it came.")
+    reasons.changes.append(tr("The prompt was sent as it came."))
     if turn.sources.version:  # SillyTavern built it, so it had labels at first
         layout = layout.model_copy(update={"unlabelled": not turn.labelled})
         if not turn.labelled and given.settings.rearrange:
             reasons.tell(
                 "unlabelled",
-                "A script merges this chat's messages into one, so the prompt is sent as it comes and saves nothing."
-                " Turn that script off (NoAss, or another that squashes messages) to get the savings.",
+                tr(
+                    "A script merges this chat's messages into one, so the prompt is sent as it comes and saves"
+                    " nothing. Turn that script off (NoAss, or another that squashes messages) to get the savings."
+                ),
             )
     # As a head, so that no role is changed.
     *start, last = pieces_of(turn.blocks, "head", given.counter)
@@ -175,7 +178,7 @@ class _Planner:
         log = after.get("", []) + [
             each for entry in self.entries for each in entry.blocks + after.get(entry.line.id, [])
         ]
-        summary = Block({"role": "user", "content": self.chapter.text}, "history", "storySoFar", "the story so far")
+        summary = Block({"role": "user", "content": self.chapter.text}, "history", "storySoFar", tr("the story so far"))
         tail = [*self.lore.floating, *sections.floating, *sections.line, *sections.closing]
         return [
             *pieces_of(sections.head, "head", self.counter),
@@ -203,19 +206,25 @@ class _Planner:
         reasons = plan.reasons
         lore.explain(self.lore, reasons)
         if self.chapter.boundary:
-            reasons.changes.append(f"Summarised the first {self.chapter.boundary:,} messages.")
+            reasons.changes.append(tr("Summarised the first {count:,} messages.", count=self.chapter.boundary))
         if any(entry.thought for entry in self.entries):
-            reasons.changes.append("Shortened each past thought to one sentence.")
+            reasons.changes.append(tr("Shortened each past thought to one sentence."))
         if held := sum(entry.held_back for entry in self.entries):
-            reasons.changes.append(f"Kept {held} older messages as they were first sent.")
+            reasons.changes.append(tr("Kept {count} older messages as they were first sent.", count=held))
             reasons.tell(
                 "rewrite_waits",
-                "A regex or macro rewrites messages more than six deep. That would cost the cache on every turn,"
-                " so it takes effect each time the history is compressed.",
+                tr(
+                    "A regex or macro rewrites messages more than six deep. That would cost the cache on every turn,"
+                    " so it takes effect each time the history is compressed."
+                ),
             )
         if plan.tokens > self.fixed.budget:
             reasons.tell(
                 "over_budget",
-                f"The card, the instructions and the newest message alone take {plan.tokens:,} tokens, over the budget"
-                f" of {plan.budget:,}. They are never cut, so no history fits: raise the budget.",
+                tr(
+                    "The card, the instructions and the newest message alone take {tokens:,} tokens, over the budget"
+                    " of {budget:,}. They are never cut, so no history fits: raise the budget.",
+                    tokens=plan.tokens,
+                    budget=plan.budget,
+                ),
             )

@@ -2,53 +2,65 @@
 
 from collections import Counter as Tally
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from st_bridge.context.lore import Lifted, cut
-from st_bridge.context.plan import Reasons, listed
+from st_bridge.context.plan import Reasons, listed, lore_title
 from st_bridge.context.sections import Sections
-from st_bridge.prose import sentences
+from st_bridge.prose import fingerprint, sentences
 from st_bridge.turn import Block, Sources
+from st_bridge.words import tr
 
 SHORTEST_BYTES = 40  # below this, tags and headings repeat on purpose
 # What the request is for, which must come last even if it was said before.
 REQUESTS = ("quietPrompt", "impersonate", "continueNudge", "groupNudge")
 
 
+class _Name(NamedTuple):
+    label: str  # the same in every language
+    title: str
+
+
 def drop_repeats(sections: Sections, lifted: list[Lifted], sources: Sources, reasons: Reasons) -> list[Lifted]:
     """The earliest copy stays, so that the head never depends on what comes after it. The card is never cut."""
-    dropped: list[str] = []
-    parts = [(f"the lore entry “{each.title}”", each.text) for each in sources.lore]
-    parts += [(each.title, each.text) for each in sources.injections]
-    parts = [(title, text) for title, text in parts if _is_long(text)]
+    dropped: list[_Name] = []
+    parts = [(_Name(f"lore:{each.id}", lore_title(each.title)), each.text) for each in sources.lore]
+    parts += [(_Name(f"depth:{each.depth}", each.title), each.text) for each in sources.injections]
+    parts = [(name, text) for name, text in parts if _is_long(text)]
     earlier = _thin(sections.head, "", parts, sources, dropped)
     kept = []
     for each in lifted:
         if _is_long(each.lore.text) and each.lore.text.strip() in earlier:
-            dropped.append(each.block.title)
+            dropped.append(_Name(each.block.label, each.block.title))
         else:
             kept.append(each)
             earlier += "\n" + each.lore.text
     for blocks in (sections.floating, sections.closing):
         earlier = _thin(blocks, earlier, parts, sources, dropped)
-    reasons.changes += [f"Left out a second copy of {title}." for title in dropped]
+    reasons.changes += [tr("Left out a second copy of {title}.", title=name.title) for name in dropped]
     if dropped:
-        text = f"The prompt held {listed(dropped)} twice, so it is sent once. “No repeated injection” turns this off."
-        reasons.tell("repeat", text, listed(dropped))
+        text = tr(
+            "The prompt held {titles} twice, so it is sent once. “No repeated injection” turns this off.",
+            titles=listed(name.title for name in dropped),
+        )
+        reasons.tell("repeat", text, fingerprint(*sorted({name.label for name in dropped})))
     return kept
 
 
-def _thin(blocks: list[Block], earlier: str, parts: list[tuple[str, str]], sources: Sources, dropped: list[str]) -> str:
+def _thin(
+    blocks: list[Block], earlier: str, parts: list[tuple[_Name, str]], sources: Sources, dropped: list[_Name]
+) -> str:
     kept: list[Block] = []
     for block in blocks:
         rest = [block]
         if block.part in ("lore", "injection"):
-            for title, text in parts:
+            for name, text in parts:
                 while rest and (copies := rest[0].text.count(text.strip())) and (copies > 1 or text.strip() in earlier):
                     if not cut(rest, text, sources.lore_format):
                         break
-                    dropped.append(title)
+                    dropped.append(name)
         if rest and _may_go(rest[0]) and f"\n{rest[0].text.strip()}\n" in f"{earlier}\n":
-            dropped.append(rest.pop().title)
+            dropped.append(_Name(block.label, rest.pop().title))
         kept += rest
         earlier += "".join("\n" + each.text.strip() for each in rest)
     blocks[:] = kept

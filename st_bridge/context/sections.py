@@ -7,6 +7,7 @@ import regex
 
 from st_bridge.context.plan import Reasons
 from st_bridge.turn import Block, Injection
+from st_bridge.words import tr
 
 # Presets use a depth such as 999 to mean "just above the history". That text never moves, so it belongs to the head.
 ABOVE_THE_HISTORY = 100
@@ -46,7 +47,7 @@ def split(blocks: Sequence[Block], injections: Sequence[Injection], reasons: Rea
         is_above = any(deep) and (at < first or all(deep))
         if block.label in RESTLESS or (at_a_depth and not is_above):
             sections.floating.append(block)
-            reasons.changes.append(f"Moved {block.title} to just before the newest line.")
+            reasons.changes.append(tr("Moved {title} to just before the newest line.", title=block.title))
         else:
             sections.head.append(block)
     _take_line(sections)

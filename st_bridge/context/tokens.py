@@ -10,6 +10,7 @@ import regex
 import tiktoken
 
 from st_bridge.errors import BridgeError
+from st_bridge.words import tr
 
 _HAN = r"\u4e00-\u9fa5\u3040-\u30ff"  # with kana, as DeepSeek's tokenizer.json has it
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{_HAN}]]"
@@ -126,15 +127,18 @@ def _slices(text: str) -> Iterator[str]:
 
 
 def _read_encoding(path: Path) -> tiktoken.Encoding:
-    advice = "use the tokenizer.json from DeepSeek's model repository"
+    advice = tr("use the tokenizer.json from DeepSeek's model repository")
     try:
         ranks = _ranks(json.loads(path.read_text(encoding="utf-8-sig"))["model"]["vocab"])
     except OSError as error:
-        raise BridgeError("bad_tokenizer", f"{path} cannot be read ({error.strerror}): {advice}.") from error
+        text = tr("{path} cannot be read ({cause}): {advice}.", path=path, cause=error.strerror, advice=advice)
+        raise BridgeError("bad_tokenizer", text) from error
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise BridgeError("bad_tokenizer", f"{path} is not JSON, or is cut short: {advice}.") from error
+        text = tr("{path} is not JSON, or is cut short: {advice}.", path=path, advice=advice)
+        raise BridgeError("bad_tokenizer", text) from error
     except (LookupError, TypeError, AttributeError, ValueError) as error:
-        raise BridgeError("bad_tokenizer", f"{path} holds no byte-level vocabulary: {advice}.") from error
+        text = tr("{path} holds no byte-level vocabulary: {advice}.", path=path, advice=advice)
+        raise BridgeError("bad_tokenizer", text) from error
     return tiktoken.Encoding("deepseek", pat_str=_SPLIT, mergeable_ranks=ranks, special_tokens={})
 
 

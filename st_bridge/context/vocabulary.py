@@ -10,13 +10,13 @@ import aiohttp
 from st_bridge.config import Config
 from st_bridge.context.tokens import TokenCounter
 from st_bridge.errors import BridgeError
+from st_bridge.words import tr
 
 log = logging.getLogger(__name__)
 
 REPOSITORY_FILE = "deepseek-ai/DeepSeek-V4.1-Flash/resolve/main/tokenizer.json"
 MAX_BYTES = 32 * 2**20  # five times the real file
 _TIMEOUT = aiohttp.ClientTimeout(total=900, sock_connect=30, sock_read=60)
-_ADVICE = "set HF_ENDPOINT to a mirror, or ST_BRIDGE_TOKENIZER to a copy of DeepSeek's tokenizer.json"
 
 
 async def provide_vocabulary(counter: TokenCounter, config: Config) -> None:
@@ -49,11 +49,11 @@ async def _download(url: str) -> bytes:
             async for chunk in response.content.iter_any():
                 data += chunk
                 if len(data) > MAX_BYTES:
-                    raise _failed("the file is far too large")
+                    raise _failed(tr("the file is far too large"))
     except aiohttp.ClientResponseError as error:
         raise _failed(f"HTTP {error.status}") from error
     except TimeoutError as error:
-        raise _failed("it timed out") from error
+        raise _failed(tr("it timed out")) from error
     except (aiohttp.ClientError, ValueError) as error:
         # The error's own text may hold a proxy's password.
         raise _failed(type(error).__name__) from error
@@ -70,12 +70,20 @@ def _load_and_keep(counter: TokenCounter, data: bytes, kept: Path) -> None:
             counter.load(draft)
             draft.replace(kept)
     except BridgeError as error:
-        raise _failed("what came is not a vocabulary") from error
+        raise _failed(tr("what came is not a vocabulary")) from error
     except OSError as error:
-        raise BridgeError(
-            "no_vocabulary", f"{kept} cannot be written ({error.strerror}): set ST_BRIDGE_HOME to a writable folder."
-        ) from error
+        text = tr(
+            "{path} cannot be written ({cause}): set ST_BRIDGE_HOME to a writable folder.",
+            path=kept,
+            cause=error.strerror,
+        )
+        raise BridgeError("no_vocabulary", text) from error
 
 
 def _failed(cause: str) -> BridgeError:
-    return BridgeError("no_vocabulary", f"the download of DeepSeek's vocabulary failed ({cause}): {_ADVICE}.")
+    text = tr(
+        "the download of DeepSeek's vocabulary failed ({cause}): set HF_ENDPOINT to a mirror,"
+        " or ST_BRIDGE_TOKENIZER to a copy of DeepSeek's tokenizer.json.",
+        cause=cause,
+    )
+    return BridgeError("no_vocabulary", text)

@@ -12,6 +12,7 @@ from st_bridge.prose import rough_tokens
 from st_bridge.providers import PLAIN, Call, Endpoint
 from st_bridge.recall import DEFAULT_MODEL, Embedder, LocalEmbedder, Recaller, RemoteEmbedder, Vector
 from st_bridge.settings import Settings
+from st_bridge.words import tr
 
 QUERY_SECONDS = 2  # a reply waits no longer than this for its line's vector
 
@@ -61,7 +62,7 @@ class Meaning:
             self._local = self._local or LocalEmbedder(model)
             return self._local
         if not model:
-            raise BridgeError("no_semantic", "Semantic recall needs the name of the endpoint's embedding model.")
+            raise BridgeError("no_semantic", tr("Semantic recall needs the name of the endpoint's embedding model."))
         url, key = self._config.embeddings_url, self._config.embeddings_key
         endpoint = Endpoint(PLAIN, url, key.get_secret_value() if key else "") if url else replace(chat, profile=PLAIN)
         return _Booked(RemoteEmbedder(endpoint, model), Call(endpoint, model), account, self._ledger)
@@ -73,4 +74,5 @@ class Meaning:
         except TimeoutError:  # as while a local model loads: the words alone serve this turn
             return None
         except (RuntimeError, MemoryError) as error:  # how a local model runs out of memory
-            raise BridgeError("embeddings", f"The embedding model failed ({type(error).__name__}).", 502) from error
+            text = tr("The embedding model failed ({cause}).", cause=type(error).__name__)
+            raise BridgeError("embeddings", text, 502) from error

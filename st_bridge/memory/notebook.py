@@ -11,6 +11,7 @@ from st_bridge.errors import BridgeError
 from st_bridge.memory.borrowed import still_told
 from st_bridge.prose import fingerprint, sentences
 from st_bridge.story import Line
+from st_bridge.words import tr
 
 Kind = Literal["note", "fact", "persona", "pin", "anchor", "scene"]
 MOST_ENTRIES = 5_000
@@ -61,7 +62,8 @@ class Notebook(BaseModel):
 
     def check_room(self, more: int = 1) -> None:
         if len(self.entries) + more > MOST_ENTRIES:
-            raise BridgeError("memory_full", f"This chat's memory holds {MOST_ENTRIES:,} notes; delete some first.")
+            text = tr("This chat's memory holds {count:,} notes; delete some first.", count=MOST_ENTRIES)
+            raise BridgeError("memory_full", text)
 
     def write(self, entry: Entry, story: Sequence[Line]) -> None:
         self.check_room()
@@ -163,7 +165,7 @@ class Notebooks:
         try:
             return Notebook.model_validate_json(row[0]) if row else Notebook()
         except ValidationError as error:
-            text = (
+            text = tr(
                 "This chat's notes were written by a newer ST Bridge, or are damaged; update it, or reset the memory."
             )
             raise BridgeError("bad_notebook", text, 500) from error

@@ -22,6 +22,7 @@ from st_bridge.settings import Settings
 from st_bridge.store import ChatStates
 from st_bridge.story import Chat
 from st_bridge.turn import Notice, Turn
+from st_bridge.words import tr
 
 ANCHOR_TOKENS, FRESH_TOKENS = 120, 300
 SCENE_MESSAGES = 3
@@ -59,7 +60,8 @@ def wanted_tokens(settings: Settings) -> int:
 def hidden_notices(hidden: int, settings: Settings) -> list[Notice]:
     if hidden < MUCH_HIDDEN or settings.remember_hidden != "ask":
         return []
-    return [Notice("hidden", f"{hidden:,} messages of this chat are hidden. Should the character still remember them?")]
+    text = tr("{count:,} messages of this chat are hidden. Should the character still remember them?", count=hidden)
+    return [Notice("hidden", text)]
 
 
 class Memory:
@@ -94,18 +96,20 @@ class Memory:
         free = room.free - (count(held.block) + 1 if held.block else 0)
         fresh = wording.fresh([each for each in layers.standing if each.by_model and each.position >= room.boundary])
         tail: list[tuple[str, str]] = []
-        for title, text in (("the persona anchor", held.anchor), ("new notes", past.counter.clip(fresh, FRESH_TOKENS))):
+        fresh = past.counter.clip(fresh, FRESH_TOKENS)
+        for title, text in ((tr("the persona anchor"), held.anchor), (tr("new notes"), fresh)):
             if text and count(text) < free:
                 tail.insert(0, (title, text))
                 free -= count(text) + 1
         held = await self._with_recall(held, turn, layers, room, min(past.settings.recall_tokens, free - 1), account)
         notices = []
         if held.left_out:
-            text = (
-                f"{held.left_out} of your notes and facts do not fit in the memory block; raise its size or the budget."
+            text = tr(
+                "{count} of your notes and facts do not fit in the memory block; raise its size or the budget.",
+                count=held.left_out,
             )
             notices.append(Notice("memory_full", text))
-        return Recollection(held.block, [("recalled passages", held.recalled), *tail], held, notices)
+        return Recollection(held.block, [(tr("recalled passages"), held.recalled), *tail], held, notices)
 
     def _with_block(self, held: Held, turn: Turn, layers: Layers, room: Room, wording: Wording) -> Held:
         past, notebook, who = layers.past, layers.notebook, speaker_of(turn)

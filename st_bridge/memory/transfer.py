@@ -18,6 +18,7 @@ from st_bridge.memory.summaries import Card, Quote, Summaries
 from st_bridge.settings import SettingsStore
 from st_bridge.store import ChatStates
 from st_bridge.story import Archive, Chat, Line, Listed
+from st_bridge.words import tr
 
 BY_CHAT = ("chat_states", "notebooks", "recalls")
 BY_CHAT_ON_ERASING = ("misses", "thought_summaries", "image_descriptions")
@@ -78,7 +79,9 @@ class Transfer:
         ids = [message.id for message in file.messages]
         is_whole = len(set(ids)) == len(ids) and all(message.text is not None for message in file.messages)
         if not is_whole or any(not scene.start < scene.end <= len(ids) for scene in file.scenes):
-            raise BridgeError("bad_memory", "This memory file has been changed and no longer adds up; export it again.")
+            raise BridgeError(
+                "bad_memory", tr("This memory file has been changed and no longer adds up; export it again.")
+            )
         with self.db.atomic():
             lines = self.archive.originals(chat, file.messages)
             keys = {at: line.key for at, line in enumerate(lines)}
@@ -136,7 +139,7 @@ class Transfer:
 
 
 def _has_prologue() -> BridgeError:
-    return BridgeError("has_prologue", "This chat already continues a story; start a new chat first.")
+    return BridgeError("has_prologue", tr("This chat already continues a story; start a new chat first."))
 
 
 def _renumbered(card: Card, number: Number) -> Card:

@@ -20,6 +20,7 @@ from st_bridge.memory.summaries import Card, Span, Summaries
 from st_bridge.prose import rough_tokens
 from st_bridge.providers import Call, Counter, text_of
 from st_bridge.side_calls import capped
+from st_bridge.words import tr
 
 FREE_CATCH_UP = {"USD": Decimal("0.05"), "CNY": Decimal("0.35")}  # anything dearer is asked for first
 FREE_UNPRICED_TOKENS = 250_000
@@ -126,7 +127,9 @@ class SceneWriter:
             desk.pause = 0
         except (BridgeError, TimeoutError) as error:
             # Extracts stand in meanwhile. A turn after the pause tries again.
-            desk.problem = error.message if isinstance(error, BridgeError) else "The summarising model took too long."
+            desk.problem = (
+                error.message if isinstance(error, BridgeError) else tr("The summarising model took too long.")
+            )
             desk.pause = min(max(2 * desk.pause, FIRST_PAUSE), LONGEST_PAUSE)
             desk.resume_at = time.monotonic() + desk.pause
         finally:
@@ -182,11 +185,15 @@ class SceneWriter:
             seen = [text_of(message.get("content")) for message in call.messages[:-1]]
             card.borrowed = borrowed_terms(card.own_words, "\n".join([*seen, *known]), lines, story[: span.start])
         else:
-            desk.problem = "The summarising model twice answered with no scene card, so an extract stands in for one."
+            desk.problem = tr(
+                "The summarising model twice answered with no scene card, so an extract stands in for one."
+            )
         desk.cardless = 0 if card else desk.cardless + 1
         if desk.cardless >= MOST_CARDLESS:
             # The fault is the model's and not this scene's, which is left for when it has been put right.
-            raise BridgeError("no_cards", "The summarising model keeps answering with no scene card: choose another.")
+            raise BridgeError(
+                "no_cards", tr("The summarising model keeps answering with no scene card: choose another.")
+            )
         self._summaries.save("scene", lines, card or Card())
 
     async def _write_overview(self, desk: _Desk, job: Job) -> None:
@@ -204,7 +211,7 @@ class SceneWriter:
         call = replace(job.cheap, messages=[asking.overview_request(notes, tokens)])
         summary = (await self._ask(call, job, "overview", tokens * 3 // 2)).strip()
         if not retells(summary, " ".join(notes)):
-            desk.problem = "The summarising model did not retell the oldest scenes, so their headlines stand in."
+            desk.problem = tr("The summarising model did not retell the oldest scenes, so their headlines stand in.")
             return
         self._summaries.save("overview", story[: job.merged], Card(summary=summary), job.past.edition(job.merged))
 

@@ -1,6 +1,7 @@
 """Models that turn text into vectors: one on this computer, or one behind an OpenAI-compatible endpoint."""
 
 import asyncio
+import contextvars
 import importlib
 import importlib.util
 import sys
@@ -14,6 +15,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from st_bridge.errors import BridgeError
 from st_bridge.providers import Endpoint
 from st_bridge.providers.failures import provider_words
+from st_bridge.words import tr
 
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=20)
@@ -30,7 +32,8 @@ class Embedder(Protocol):
 def require(module: str) -> None:
     if importlib.util.find_spec(module) is None:
         command = f'"{sys.executable}" -m pip install {module.replace("_", "-")}'
-        raise BridgeError("no_semantic", f"Semantic recall needs packages that are not installed; run: {command}")
+        text = tr("Semantic recall needs packages that are not installed; run: {command}", command=command)
+        raise BridgeError("no_semantic", text)
 
 
 class LocalEmbedder:
@@ -44,7 +47,8 @@ class LocalEmbedder:
         self._thread = ThreadPoolExecutor(1, "embedder")
 
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._encode, list(texts))
+        in_language = contextvars.copy_context().run
+        return await asyncio.get_running_loop().run_in_executor(self._thread, in_language, self._encode, list(texts))
 
     def _encode(self, texts: list[str]) -> list[list[float]]:
         if self._loaded is None:
@@ -56,11 +60,13 @@ class LocalEmbedder:
         try:
             return importlib.import_module("sentence_transformers").SentenceTransformer(self.model)
         except Exception as error:  # the hub's client, its HTTP library and the file readers share no base class
-            raise BridgeError(
-                "no_model",
-                f"The embedding model {self.model} could not be loaded ({type(error).__name__}); check its name,"
+            text = tr(
+                "The embedding model {model} could not be loaded ({cause}); check its name,"
                 " set HF_ENDPOINT to a mirror, or give the folder of a copy.",
-            ) from error
+                model=self.model,
+                cause=type(error).__name__,
+            )
+            raise BridgeError("no_model", text) from error
 
 
 class _Row(BaseModel):
@@ -85,11 +91,18 @@ class RemoteEmbedder:
         if status != 200:
             said = provider_words(body.decode(errors="replace"), self._endpoint)
             reason = f"HTTP {status}: {said}" if said else f"HTTP {status}"
-            raise _failed(f"refused the request ({reason}); check its address, the model and the key")
+            raise _failed(
+                tr(
+                    "The embeddings endpoint refused the request ({reason}); check its address, the model and the key.",
+                    reason=reason,
+                )
+            )
         try:
             rows = _Answer.model_validate_json(body).data
         except ValidationError as error:
-            raise _failed("answered with something other than embeddings; check its address") from error
+            raise _failed(
+                tr("The embeddings endpoint answered with something other than embeddings; check its address.")
+            ) from error
         return [row.embedding for row in sorted(rows, key=lambda row: row.index)]
 
     async def _post(self, body: dict[str, Any]) -> tuple[int, bytes]:
@@ -104,8 +117,10 @@ class RemoteEmbedder:
             ):
                 return response.status, await response.read()
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise _failed("could not be reached; check your network, its address and the key") from error
+            raise _failed(
+                tr("The embeddings endpoint could not be reached; check your network, its address and the key.")
+            ) from error
 
 
-def _failed(what: str) -> BridgeError:
-    return BridgeError("embeddings", f"The embeddings endpoint {what}.", 502)
+def _failed(text: str) -> BridgeError:
+    return BridgeError("embeddings", text, 502)

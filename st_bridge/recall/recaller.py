@@ -21,6 +21,7 @@ from st_bridge.recall.search import search
 from st_bridge.recall.shelf import Reach
 from st_bridge.recall.vectors import BATCH, Vectors
 from st_bridge.story import Line
+from st_bridge.words import tr
 
 
 class Counter(Protocol):
@@ -132,7 +133,9 @@ async def _embedded(texts: Sequence[str], embedder: Embedder) -> list[Sequence[f
     for at in range(0, len(texts), BATCH):
         rows += await embedder.embed(texts[at : at + BATCH])
     if len(rows) != len(texts) or len({len(row) for row in rows}) > 1 or not all(map(len, rows)):
-        message = f"{embedder.model} did not give one vector for each text; check that it is an embedding model."
+        message = tr(
+            "{model} did not give one vector for each text; check that it is an embedding model.", model=embedder.model
+        )
         raise BridgeError("embeddings", message, 502)
     return rows
 

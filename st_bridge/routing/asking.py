@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from st_bridge.routing.signals import Ask
+from st_bridge.words import phrase
 
 # Frames that make an argument. The others are common in any talk, and only tell in bulk.
 _ARGUMENT = frozenset({"condition", "limit", "contrast", "alternatives", "recall", "open question"})
@@ -16,7 +17,7 @@ _IN_JEST = {"strong": 0.3, "hint": 0.3}
 class Evidence(NamedTuple):
     signal: str
     amount: float
-    reason: str
+    reason: str  # a `phrase`, or the kind of a cue as its word list names it
 
 
 def asked_for(ask: Ask) -> list[Evidence]:
@@ -40,7 +41,7 @@ def asked_for(ask: Ask) -> list[Evidence]:
     evidence = [item for grade in ("strong", "hint", "light") for item in _shared(grade, found[grade])]
     if "jests" in ask.turns:
         evidence = [item._replace(amount=item.amount * _IN_JEST.get(item.signal, 1)) for item in evidence]
-    return [*evidence, *_shape(found["frame"], ask), Evidence("settles", ask.settles, "a settled matter")]
+    return [*evidence, *_shape(found["frame"], ask), Evidence("settles", ask.settles, phrase("a settled matter"))]
 
 
 def _thinning(words: float, usual: int) -> float:
@@ -63,7 +64,7 @@ def _shape(frames: dict[str, float], ask: Ask) -> list[Evidence]:
     argument = sum(min(diminish(amount), 2) for kind, amount in frames.items() if kind in _ARGUMENT)
     grammar = sum(min(diminish(amount), 2) for kind, amount in frames.items() if kind not in _ARGUMENT)
     looks_back = frames["recall"] + frames["the past"] > frames["condition"] + frames["limit"]
-    reason = "earlier events" if looks_back else "conditions to weigh"
+    reason = phrase("earlier events") if looks_back else phrase("conditions to weigh")
     pointed = 1 if ask.addressed else 0.7
     # Chat also ends in a question, but one that takes a yes or a no.
     searching = 1 if frames["open question"] or frames["quantity"] else 0.5
@@ -73,5 +74,5 @@ def _shape(frames: dict[str, float], ask: Ask) -> list[Evidence]:
     return [
         Evidence("argument", pointed * min(argument, 6), reason),
         Evidence("grammar", pointed * min(grammar, 7), reason),
-        Evidence("premises", searching * premises, "an involved question"),
+        Evidence("premises", searching * premises, phrase("an involved question")),
     ]

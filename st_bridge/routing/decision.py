@@ -13,9 +13,10 @@ from st_bridge.routing.switching import OTHER, Name, Price, Switching
 from st_bridge.settings import Settings
 from st_bridge.story import Line
 from st_bridge.turn import Turn
+from st_bridge.words import joined, phrase, say, tr
 
 CALIBRATION_STEP, LOWEST, HIGHEST = 0.04, 0.01, 0.999
-PREFILLED = "a prefill prevented thinking"
+PREFILLED = phrase("a prefill prevented thinking")
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,11 @@ def decide(given: Situation) -> Decision:
     turn, call, setting = given.turn, given.call, given.settings.route
     forced = None if turn.is_aside else turn.force_thinking  # "think this once" is meant for a reply
     if not call.can_switch_thinking:
-        return _unrouted(given, "off", "this model has no thinking switch")
+        return _unrouted(given, "off", tr("this model has no thinking switch"))
     if forced is None and setting == "off":
-        return _unrouted(given, "off", "left to your own settings")
+        return _unrouted(given, "off", tr("left to your own settings"))
     if forced is None and setting == "auto" and call.endpoint.added_fields.keys() & {"thinking", "reasoning_effort"}:
-        return _unrouted(given, "deep" if call.thinks else "fast", "set in your Custom source's body")
+        return _unrouted(given, "deep" if call.thinks else "fast", tr("set in your Custom source's body"))
     router = _Router(given, forced)
     name, reason = router.choose()
     route = _noting_prefill(replace(router.routes[name], reason=reason), call)
@@ -82,8 +83,8 @@ def _unrouted(given: Situation, name: Literal["deep", "fast", "off"], reason: st
 
 def _noting_prefill(route: Route, call: Call) -> Route:
     is_prevented = route.thinking != "off" and prefill_of(replace(call, thinking=route.thinking)) == "reply"
-    if is_prevented and PREFILLED not in route.reason:
-        return replace(route, reason=f"{route.reason}; {PREFILLED}")
+    if is_prevented and say(PREFILLED) not in route.reason:
+        return replace(route, reason=tr("{reason}; {hindrance}", reason=route.reason, hindrance=say(PREFILLED)))
     return route
 
 
@@ -122,25 +123,25 @@ class _Router:
             name: Name = "deep" if self.forced else "fast"
             # One deep re-swipe does not make every further swipe deep.
             is_reswipe = self.is_repeat or self.turn.kind in ("swipe", "regenerate", "continue")
-            return self._take(name, "you asked for it", keep=not is_reswipe)
+            return self._take(name, tr("you asked for it"), keep=not is_reswipe)
         if self.turn.is_aside and setting != "fast":
-            return self.switching.cheaper(), "the cheaper lane"
+            return self.switching.cheaper(), tr("the cheaper lane")
         if setting in ("deep", "fast"):
-            return self._take("deep" if setting == "deep" else "fast", "always, for this card", keep=False)
+            return self._take("deep" if setting == "deep" else "fast", tr("always, for this card"), keep=False)
         if last.served and self._answers_a_tool():
-            return last.served, "going on after a tool call"
+            return last.served, tr("going on after a tool call")
         if last.name and self.is_repeat:
             return last.name, last.reason
         name, reason = self._by_rule() or self._by_score()
         if name == "deep" and self._deep_is_wasted():
-            name, reason = "fast", f"{reason}, but {PREFILLED}"
+            name, reason = "fast", tr("{reason}, but {hindrance}", reason=reason, hindrance=say(PREFILLED))
         return self._take(name, reason)
 
     def _take(self, name: Name, reason: str, *, keep: bool = True) -> tuple[Name, str]:
         """Later swipes show the reason without the price, which is paid once."""
         if keep:
             self.last = LastRoute(answered=self.answered, name=name, reason=reason)
-        return name, reason + self.switching.paid(name)
+        return name, self.switching.with_price(reason, name)
 
     def _answers_a_tool(self) -> bool:
         """SillyTavern keeps tool calls out of the story, so this goes by the prompt."""
@@ -165,26 +166,27 @@ class _Router:
     def _by_rule(self) -> tuple[Name, str] | None:
         # Without thinking, the model would finish such a thought inside its reply.
         if prefill_of(self.calls["deep"]) == "open thought":
-            return "deep", "the prefill opens a thought"
+            return "deep", tr("the prefill opens a thought")
         line = scene[-1].text if (scene := self._scene()) else ""
         lists: dict[Name, Sequence[str]] = {"deep": self.settings.deep_words, "fast": self.settings.fast_words}
         for name, words in lists.items():
             if word := next((each for each in words if find_word(line, each)), None):
-                return name, f"the topic word “{word}”"
+                return name, tr("the topic word “{word}”", word=word)
         if (limit := self.settings.deep_from_tokens) and self.switching.prompt_tokens > limit:
-            return "deep", f"the prompt is over {limit:,} tokens"
+            return "deep", tr("the prompt is over {limit:,} tokens", limit=limit)
         return None
 
     def _by_score(self) -> tuple[Name, str]:
         score, share = score_scene(self._scene()), self.settings.deep_share
         threshold = self.settings.threshold if share is None else self.calibration.threshold or self.settings.threshold
         name: Name = "deep" if score.value >= threshold else "fast"
-        reason = ", ".join(score.reasons)
+        reason = joined(map(say, score.reasons))
         if (score.value >= 0.5) != (name == "deep"):  # the score's reasons would argue for the other route
-            reason = "by your threshold" if share is None else "for your wanted share"
+            reason = tr("by your threshold") if share is None else tr("for your wanted share")
         lean = self.switching.lean(name) if self.settings.weigh_cache else 0
         if abs(score.value - threshold) < lean * (1 - threshold if name == "deep" else threshold):
-            name, reason = OTHER[name], f"a close call, and switching would cost {self.switching.price(name)}"
+            reason = tr("a close call, and switching would cost {price}", price=self.switching.price(name))
+            name = OTHER[name]
         if share is not None:
             # Each deep turn raises the bar and each fast one lowers it, which balances out at the wanted share.
             moved = threshold + CALIBRATION_STEP * ((name == "deep") - share / 100)

@@ -7,6 +7,7 @@ import math
 
 from st_bridge.routing.asking import Evidence, asked_for, diminish
 from st_bridge.routing.signals import Ask
+from st_bridge.words import phrase
 
 # How far a message poses a problem. The few scenes that turn on this can fit its weight, but not these parts.
 _POSED = {"strong": 3.3, "hint": 0.8, "light": -2.2, "settles": -1.0, "argument": 0.6, "grammar": 0.45, "premises": 1.4}
@@ -19,7 +20,7 @@ _STRUCTURE = (
 )
 _STRUCTURE_OF_ANY_TALK = 1.5
 _SHORT_LINE, _SET_OUT, _LONG_PROBLEM, _LONG_REPLY = 25, 30, 50, 80  # words
-_REASON = "a problem on the table"
+_REASON = phrase("a problem on the table")
 
 
 def posed(answered: Ask, line: Ask, asked: list[Evidence]) -> list[Evidence]:
@@ -43,13 +44,13 @@ def posed(answered: Ask, line: Ask, asked: list[Evidence]) -> list[Evidence]:
     return [
         _left_hanging(answered, stays, follows),
         Evidence("structure", 2 * structure * stays * adds_little, _REASON),
-        Evidence("set out", 2 * speech * compact * stays * adds_little, "much to take up"),
-        Evidence("handed over", (structure + speech) * hands_over * adds_little, "a problem handed over"),
+        Evidence("set out", 2 * speech * compact * stays * adds_little, phrase("much to take up")),
+        Evidence("handed over", (structure + speech) * hands_over * adds_little, phrase("a problem handed over")),
     ]
 
 
 def _left_hanging(answered: Ask, stays: float, follows: float) -> Evidence:
     weight = sum(_POSED[item.signal] * item.amount for item in asked_for(answered))
     if weight < 0:
-        return Evidence("easy mood", follows * math.tanh(-weight / 2), "a relaxed scene")
+        return Evidence("easy mood", follows * math.tanh(-weight / 2), phrase("a relaxed scene"))
     return Evidence("left hanging", stays * math.tanh(max(weight - 0.5, 0) / 3), _REASON)

@@ -11,6 +11,7 @@ from st_bridge.routing.asking import Evidence, asked_for
 from st_bridge.routing.problem import posed
 from st_bridge.routing.signals import Ask, Background, ask_of, background_of
 from st_bridge.routing.wording import Weights, weights
+from st_bridge.words import phrase
 
 WINDOW = 20
 
@@ -19,8 +20,9 @@ ANSWERED_SHARE = 0.4
 _FADE = 0.8
 _SHORT_MESSAGE = 60  # words
 _WORTH_MENTION = 0.3
-_NO_REASON = "nothing to work out"
-_COUNTS = dict(enumerate(("two", "three", "four", "five", "six", "seven", "eight", "nine"), 2))
+_NO_REASON = phrase("nothing to work out")
+_NAMES = {2: phrase("two names"), 3: phrase("three names"), 4: phrase("four names"), 5: phrase("five names")}
+_UNRESOLVED = {"mystery": phrase("an unresolved mystery"), "conflict": phrase("an unresolved conflict")}
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Score:
     value: float
     """From 0 to 1. Above 0.5, the scene more likely needs thought than not."""
     reasons: tuple[str, ...]
-    """Up to three phrases for the side of 0.5 that it fell on, the most telling first."""
+    """Up to three English phrases for the side of 0.5 that it fell on, the most telling first."""
 
 
 class Reading(NamedTuple):
@@ -61,7 +63,7 @@ def read_scene(messages: Sequence[Said]) -> Reading:
     evidence = asked_for(ask)
     # The scene counts only as far as the line takes it up: small talk with a detective is still small talk.
     engaged = 0.0 if ask.settles else math.exp(-sum(item.amount for item in evidence if item.signal == "light"))
-    evidence.append(Evidence("narration", (not ask.addressed) * math.tanh(ask.length / 60), "only narration"))
+    evidence.append(Evidence("narration", (not ask.addressed) * math.tanh(ask.length / 60), phrase("only narration")))
     speakers = {said.name for said in window}
     evidence += [_length(ask, history), _names(line, history, speakers, engaged), _rare_words(line, history)]
     if not earlier:
@@ -84,7 +86,7 @@ def _weigh(reading: Reading, fitted: Weights, language: str) -> Score:
     telling = [reason for reason, weight in by_reason.items() if side * weight >= _WORTH_MENTION]
     reasons = tuple(sorted(telling, key=lambda reason: (reason not in asks, -side * by_reason[reason]))[:3])
     # The wording tells a player least, so it is named only when nothing else explains the score.
-    fallback = "wording that calls for thought" if odds >= 0 else _NO_REASON
+    fallback = phrase("wording that calls for thought") if odds >= 0 else _NO_REASON
     # Flatter than the odds themselves, so that a threshold has room to move among the clear cases too.
     return Score(1 / (1 + math.exp(-0.6 * odds)), reasons or (fallback,))
 
@@ -94,20 +96,20 @@ def _open_matter(history: Sequence[Background], engaged: float) -> Evidence:
     trouble = {"mystery": 0.0, "conflict": 0.0}
     for age, message in enumerate(reversed(history)):
         if message.settles and not any(trouble.values()) and message.trouble.total() < 2:
-            return Evidence("just settled", _FADE**age, "a settled matter")
+            return Evidence("just settled", _FADE**age, phrase("a settled matter"))
         for kind, count in message.trouble.items():
             # A long message holds a cue or two by chance.
             trouble[kind] += _FADE**age * min(count, 3) * _SHORT_MESSAGE / max(message.length, _SHORT_MESSAGE)
         if message.settles:
             break
     kind = max(trouble, key=trouble.__getitem__)
-    return Evidence("open matter", engaged * math.tanh(sum(trouble.values()) / 2), f"an unresolved {kind}")
+    return Evidence("open matter", engaged * math.tanh(sum(trouble.values()) / 2), _UNRESOLVED[kind])
 
 
 def _length(ask: Ask, history: Sequence[Background]) -> Evidence:
     usual = sum(message.length for message in history) / WINDOW
     amount = math.tanh(math.log((ask.speech + 4) / 20)) + 0.3 * math.tanh(usual / 150)
-    return Evidence("length", amount, "a long message" if amount > 0 else "little said")
+    return Evidence("length", amount, phrase("a long message") if amount > 0 else phrase("little said"))
 
 
 def _names(line: Background, history: Sequence[Background], speakers: set[str], engaged: float) -> Evidence:
@@ -116,7 +118,7 @@ def _names(line: Background, history: Sequence[Background], speakers: set[str], 
     named = sum(name not in present for name in line.names)
     cast = len(line.names.union(*(message.names for message in history)))
     amount = min(max(named - 1, 0), 3) + 0.5 * math.tanh(cast / 8)
-    return Evidence("names", engaged * amount, f"{_COUNTS.get(named, 'many')} names")
+    return Evidence("names", engaged * amount, _NAMES.get(named, phrase("many names")))
 
 
 def _rare_words(line: Background, history: Sequence[Background]) -> Evidence:
@@ -125,4 +127,4 @@ def _rare_words(line: Background, history: Sequence[Background]) -> Evidence:
     for message in history:
         rare -= message.words
     known = min(1.0, sum(message.length for message in history) / 1500)
-    return Evidence("rare words", known * len(rare) / (len(line.words) + 5), "unusual words")
+    return Evidence("rare words", known * len(rare) / (len(line.words) + 5), phrase("unusual words"))

@@ -7,6 +7,7 @@ from typing import Literal
 
 from st_bridge.ledger import Rate
 from st_bridge.ledger.money import spell
+from st_bridge.words import tr
 
 Name = Literal["deep", "fast"]
 OTHER: dict[Name, Name] = {"deep": "fast", "fast": "deep"}
@@ -53,12 +54,14 @@ class Switching:
 
     def price(self, name: Name) -> str:
         if self._prices[name].rate is None:
-            return f"{self._extra_tokens(name):,} uncached tokens"
+            return tr("{count:,} uncached tokens", count=self._extra_tokens(name))
         return spell(self._reread(name), self._currency)
 
-    def paid(self, name: Name) -> str:
-        """The end of a reason, if taking this route cost enough to mention."""
-        return f"; switching cost {self.price(name)}" if self._extra_tokens(name) > WORTH_TELLING_TOKENS else ""
+    def with_price(self, reason: str, name: Name) -> str:
+        """Adds what taking this route cost, if that was enough to mention."""
+        if self._extra_tokens(name) <= WORTH_TELLING_TOKENS:
+            return reason
+        return tr("{reason}; switching cost {price}", reason=reason, price=self.price(name))
 
     def _cost(self, name: Name, *, thinks: bool = False) -> Decimal:
         price = self._prices[name]

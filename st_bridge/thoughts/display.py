@@ -8,6 +8,7 @@ from st_bridge.prose import find_word, join_sentences, sentences, shorten
 from st_bridge.settings import Settings
 from st_bridge.story import Line
 from st_bridge.thoughts.extract import extract
+from st_bridge.words import tr
 
 MOST_KEYWORD_CHARACTERS = 2_000
 TELLING_BYTES = 12  # of letters: three words, or four Chinese characters
@@ -33,7 +34,7 @@ def show_locally(reasoning: str, settings: Settings) -> Thought:
         found = [each for each in dict.fromkeys(sentences(reasoning)) if any(find_word(each, word) for word in words)]
         if found:
             return Thought(shorten(join_sentences(found), MOST_KEYWORD_CHARACTERS), "keywords")
-        return Thought(short(), "extract", "None of your keywords is in this thought.")
+        return Thought(short(), "extract", tr("None of your keywords is in this thought."))
     if len(reasoning) <= settings.thought_as_is:
         return Thought(reasoning, "whole")
     return Thought(short(), "extract", can_summarise=settings.thought_mode == "summary")

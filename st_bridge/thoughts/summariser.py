@@ -18,11 +18,12 @@ from st_bridge.providers import Call, Counter, fault_in
 from st_bridge.settings import Settings, SettingsStore
 from st_bridge.side_calls import capped
 from st_bridge.thoughts.display import Thought, clip_summary, finished_part, show_locally, summary_request
+from st_bridge.words import phrase, say, tr
 
 PURPOSE = "thought"
 WORDING = "1"  # part of the cache's key: change it with the request's wording
 MOST_RECENT = 200
-SWITCHED_OFF = "Summary calls are switched off."
+SWITCHED_OFF = phrase("Summary calls are switched off.")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Ask:
     settings: Settings
     cheap: Call | None
     chat_line: str = ""  # shows the chat's language
-    why_no_model: str = "No cheap model is set for this connection."
+    why_no_model: str = ""
 
 
 class Summariser:
@@ -74,9 +75,10 @@ class Summariser:
         if row := self._db.execute(query, _key(ask)).fetchone():
             return Thought(clip_summary(row[0], ask.settings), "summary")
         if not _may_call(ask.settings):
-            return replace(local, why=SWITCHED_OFF, can_summarise=False)
+            return replace(local, why=say(SWITCHED_OFF), can_summarise=False)
         if ask.cheap is None:
-            return replace(local, why=ask.why_no_model, can_summarise=False)
+            why = ask.why_no_model or tr("No cheap model is set for this connection.")
+            return replace(local, why=why, can_summarise=False)
         return local
 
     async def summarise(self, ask: Ask) -> Thought:
@@ -93,7 +95,7 @@ class Summariser:
         return replace(known, why=problem) if problem else self.without_call(ask)
 
     async def _write(self, ask: Ask) -> None:
-        problem = "The summary could not be made."
+        problem = tr("The summary could not be made.")
         try:
             await self._take_turn(ask)
             try:
@@ -107,7 +109,7 @@ class Summariser:
         except BridgeError as error:
             problem = error.message
         except TimeoutError:
-            problem = f"The summary took more than {ask.settings.thought_seconds:g} seconds."
+            problem = tr("The summary took more than {seconds:g} seconds.", seconds=ask.settings.thought_seconds)
         finally:
             self._pending.pop(_key(ask)).set_result(problem)
 
@@ -118,7 +120,7 @@ class Summariser:
                 await self._turnstile.wait_for(lambda: self._running[user] < settings.thought_at_once)
                 self._running[user] += 1
         except TimeoutError:
-            raise BridgeError("queued", "Too many other summaries were waiting.") from None
+            raise BridgeError("queued", tr("Too many other summaries were waiting.")) from None
 
     async def _leave(self, ask: Ask) -> None:
         self._running[ask.account.user] -= 1
@@ -128,7 +130,7 @@ class Summariser:
     async def _call(self, ask: Ask) -> str:
         assert ask.cheap
         if not _may_call(SettingsStore(self._db).get(ask.account.user)):  # switched off while this one waited
-            raise BridgeError("switched_off", SWITCHED_OFF)
+            raise BridgeError("switched_off", say(SWITCHED_OFF))
         self._check_caps(ask)  # nothing is awaited between this and the call's ledger row
         request = summary_request(_mended(ask.reasoning), ask.chat_line, ask.settings)
         call = capped(replace(ask.cheap, messages=[{"role": "user", "content": request}]), ask.settings.thought_tokens)
@@ -136,21 +138,24 @@ class Summariser:
             reply = await self._meter.ask(call, ask.account, PURPOSE, self._counter.count(request))
         summary = finished_part(_mended(reply.content), cut_off=reply.finish_reason == "length")
         if fault_in(reply) or not summary:
-            raise BridgeError("no_summary", "The cheap model wrote no summary.")
+            raise BridgeError("no_summary", tr("The cheap model wrote no summary."))
         return summary
 
     def _check_caps(self, ask: Ask) -> None:
         """Counted from the ledger, so that a restart does not reset them."""
         settings, account = ask.settings, ask.account
         for cap, span, chat, words in (
-            (settings.thought_cap_minutes, timedelta(minutes=10), None, "in ten minutes"),
-            (settings.thought_cap_chat, timedelta(hours=24), account.chat, "a day for one chat"),
-            (settings.thought_cap_day, timedelta(hours=24), None, "a day"),
+            (settings.thought_cap_minutes, timedelta(minutes=10), None, phrase("in ten minutes")),
+            (settings.thought_cap_chat, timedelta(hours=24), account.chat, phrase("a day for one chat")),
+            (settings.thought_cap_day, timedelta(hours=24), None, phrase("a day")),
         ):
             if self._ledger.calls_since(account.user, PURPOSE, self._ledger.now() - span, chat) >= cap:
-                raise BridgeError(
-                    "capped", f"The cap on summaries ({cap} {words}) was reached; they resume by themselves."
+                text = tr(
+                    "The cap on summaries ({cap} {period}) was reached; they resume by themselves.",
+                    cap=cap,
+                    period=say(words),
                 )
+                raise BridgeError("capped", text)
 
 
 def _may_call(settings: Settings) -> bool:

@@ -13,6 +13,7 @@ from st_bridge.tools import Toolbox
 from st_bridge.web import gateway
 from st_bridge.web.requests import SERVICES, Key, Place, read_body, tavern_user
 from st_bridge.web.studio_view import StudioView
+from st_bridge.words import tr
 
 routes = web.RouteTableDef()
 Text = Annotated[str, Field(max_length=4_000)]
@@ -68,7 +69,7 @@ class Reply(Place):
 
 def _owner(request: web.Request, place: Place) -> str:
     if not place.chat:
-        raise BridgeError("no_chat", "Open a chat first, or name one.")
+        raise BridgeError("no_chat", tr("Open a chat first, or name one."))
     return gateway.USER if request.path.startswith("/v1/") else tavern_user(request)
 
 
@@ -121,7 +122,7 @@ async def edit(request: web.Request) -> web.Response:
     notebook = toolbox.layers.notebook
     if isinstance(change, PersonaEdit):
         if change.field not in LAYER_OF:
-            raise BridgeError("bad_request", f"A persona has no field {change.field!r}.")
+            raise BridgeError("bad_request", tr("A persona has no field {field!r}.", field=change.field))
         entry = Entry(kind="persona", who=change.who, subject=change.field, text=change.text.strip())
         notebook.write(entry, toolbox.layers.past.story)
     elif isinstance(change, Verdict):
@@ -138,7 +139,7 @@ def _edit_scene(layers: Layers, change: SceneEdit) -> None:
     past = layers.past
     span = next((each for each in layers.scenes if past.story[each.start].id == change.first), None)
     if span is None:
-        raise BridgeError("no_scene", "That scene has changed since the studio was opened; open it again.", 404)
+        raise BridgeError("no_scene", tr("That scene has changed since the studio was opened; open it again."), 404)
     layers.notebook.write(Entry(kind="scene", subject=past.scene_name(span), text=change.text.strip()), past.story)
 
 
@@ -148,7 +149,7 @@ async def continue_story(request: web.Request) -> web.Response:
     services, user = request.app[SERVICES], _owner(request, body)
     old = services.layers(user, body.of, body.card)
     if body.of == body.chat or not old.past.story:
-        raise BridgeError("no_story", "There is no story to continue: ST Bridge knows no message of that chat.")
+        raise BridgeError("no_story", tr("There is no story to continue: ST Bridge knows no message of that chat."))
     services.transfer.continue_story(old, services.archive.chat(user, body.chat))
     return web.json_response({"messages": len(old.past.story)})
 
@@ -164,7 +165,8 @@ async def bring_in(request: web.Request) -> web.Response:
     try:
         body = await read_body(request, Import)
     except BridgeError as error:
-        raise BridgeError("bad_memory", f"That is not a memory file that ST Bridge exported. {error.message}") from None
+        text = tr("That is not a memory file that ST Bridge exported. {cause}", cause=error.message)
+        raise BridgeError("bad_memory", text) from None
     services, user = request.app[SERVICES], _owner(request, body)
     services.transfer.bring_in(body.file, services.archive.chat(user, body.chat))
     return web.json_response({"messages": len(body.file.messages)})

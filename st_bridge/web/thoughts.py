@@ -16,6 +16,7 @@ from st_bridge.thoughts import Ask, language_sample
 from st_bridge.web import gateway
 from st_bridge.web.requests import SERVICES, Key, Place, read_body, tavern_user
 from st_bridge.web.tavern_request import Connection, connection_call, own_deepseek
+from st_bridge.words import tr
 
 routes = web.RouteTableDef()
 Reasoning = Annotated[str, Field(max_length=2_000_000)]
@@ -53,7 +54,7 @@ async def gateway_thought(request: web.Request) -> web.Response:
     body = await read_body(request, GatewayAsk)
     noted = services.thoughts.noted(gateway.USER, body.id)
     if not (reasoning := body.reasoning or (noted.reasoning if noted else "")):
-        text = "No recent reply that thought has this `id`; send its `reasoning_content` as `reasoning` instead."
+        text = tr("No recent reply that thought has this `id`; send its `reasoning_content` as `reasoning` instead.")
         raise BridgeError("no_thought", text, 404)
     account = noted.account if noted else Account(gateway.USER, gateway.named_chat(request))
     ask = _ask(services, reasoning, account, lambda: Call(gateway.endpoint(services), ""), None)

@@ -1,7 +1,7 @@
 // Requests to the server plugin, and through it to the sidecar.
 
 import { context } from './host.js';
-import { t } from './words.js';
+import { language, t } from './words.js';
 
 const PLUGIN = '/api/plugins/st-bridge';
 const PATIENCE_MS = 30_000;
@@ -13,7 +13,7 @@ const PATIENCE_MS = 30_000;
  */
 export function request(path, body, signal) {
     const post = body === undefined ? {} : { method: 'POST', body: JSON.stringify(body) };
-    return fetch(PLUGIN + path, { ...post, headers: context().getRequestHeaders(), signal });
+    return fetch(PLUGIN + path, { ...post, headers: { ...context().getRequestHeaders(), 'X-Bridge-Language': language }, signal });
 }
 
 /**

@@ -1,7 +1,7 @@
 // The studio as a page of its own, served by the sidecar.
 
 import { el, fill } from '../dom.js';
-import { t } from '../words.js';
+import { language, t } from '../words.js';
 import { Studio } from './studio.js';
 
 const users = el('select', { 'class': 'text_pole', 'aria-label': t('studio.user') });
@@ -9,7 +9,7 @@ const holder = el('div');
 
 /** @param {string} route @param {object} body */
 async function ask(route, body) {
-    const headers = { 'Content-Type': 'application/json', 'X-Bridge-User': encodeURIComponent(users.value) };
+    const headers = { 'Content-Type': 'application/json', 'X-Bridge-Language': language, 'X-Bridge-User': encodeURIComponent(users.value) };
     const answer = await fetch(`api/${route}`, { method: 'POST', headers, body: JSON.stringify(body) })
         .then(response => response.json(), () => ({ error: { message: t('studio.stopped') } }));
     if (answer.error) throw new Error(answer.error.message);
