@@ -27,14 +27,16 @@ class NoAnswer extends Error {
 
 /**
  * @param {URL} url
- * @param {{token: string, user: string, signal: AbortSignal, key?: string, deepseekKey?: string, body?: string}} options A body makes a POST.
+ * @param {{token: string, user: string, signal: AbortSignal, language?: string, key?: string, deepseekKey?: string,
+ *     body?: string}} options A body makes a POST.
  * @returns {Promise<http.IncomingMessage>} Rejects with a NoAnswer.
  */
-function call(url, { token, user, signal, key, deepseekKey, body }) {
+function call(url, { token, user, signal, language, key, deepseekKey, body }) {
     const encrypted = url.protocol === 'https:';
     const headers = {
         'Authorization': `Bearer ${token}`,
         'X-Bridge-User': encodeURIComponent(user),
+        ...(language && { 'X-Bridge-Language': encodeURIComponent(language) }),
         ...(key && { 'X-Bridge-Key': encodeURIComponent(key) }),
         ...(deepseekKey && { 'X-Bridge-DeepSeek-Key': encodeURIComponent(deepseekKey) }),
         ...(body && { 'Content-Type': 'application/json', 'Content-Length': Buffer.byteLength(body) }),

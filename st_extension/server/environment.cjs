@@ -4,7 +4,9 @@
 const fs = require('node:fs');
 const path = require('node:path');
 const { launch } = require('./child.cjs');
-const { log } = require('./report.cjs');
+const { log, Refusal, say } = require('./report.cjs');
+
+/** @typedef {(progress: import('./report.cjs').Sentence) => void} OnProgress */
 
 const WINDOWS = process.platform === 'win32';
 const PROJECT = path.resolve(__dirname, '..', '..');
@@ -20,7 +22,7 @@ const NEW_ENOUGH = 'import sys; sys.exit(sys.version_info < (3, 11))';
 
 /**
  * Gives the environment's Python, first building or updating the environment if it needs that.
- * @param {(progress: string) => void} onProgress
+ * @param {OnProgress} onProgress
  * @param {AbortSignal} signal
  * @returns {Promise<string>} Rejects with a sentence that says what to do.
  */
@@ -31,10 +33,10 @@ async function prepareEnvironment(onProgress, signal) {
     if (usable && fs.existsSync(STAMP) && fs.readFileSync(STAMP, 'utf8') === wanted) return VENV_PYTHON;
 
     if (!usable) {
-        onProgress('Creating a Python environment. This happens once and takes a minute or two.');
+        onProgress(say('plugin.creatingEnvironment'));
         await createEnvironment(signal);
     }
-    onProgress('Installing Python packages.');
+    onProgress(say('plugin.installingPackages'));
     await installPackages(onProgress, signal);
     fs.writeFileSync(STAMP, wanted);
     return VENV_PYTHON;
@@ -65,30 +67,26 @@ async function findPython(signal) {
     for (const candidate of CANDIDATES) {
         if (await succeeds([...candidate, '-c', NEW_ENOUGH], signal)) return candidate;
     }
-    throw new Error('Python 3.11 or newer was not found: install it from python.org and restart SillyTavern, '
-        + 'or point ST Bridge at a sidecar that runs elsewhere.');
+    throw new Refusal(say('plugin.noPython'));
 }
 
 /** @param {AbortSignal} signal */
 async function createEnvironment(signal) {
     const command = [...await findPython(signal), '-m', 'venv', '--clear', VENV];
     const failure = await launch(command, { signal, onOutput: log, onError: log }).ended;
-    if (failure) {
-        throw new Error(`Python could not create an environment (${failure}): check that ${PROJECT} can be written `
-            + 'to and, on Debian or Ubuntu, that python3-venv is installed, then restart SillyTavern.');
-    }
+    if (failure) throw new Refusal(say('plugin.noEnvironment', { cause: failure, folder: PROJECT }));
 }
 
 /**
- * @param {(progress: string) => void} onProgress
+ * @param {OnProgress} onProgress
  * @param {AbortSignal} signal
  */
 async function installPackages(onProgress, signal) {
     /** @param {string} line */
     const onOutput = line => {
         const name = line.match(/^Collecting ([\w.-]+)/)?.[1];
-        if (name) onProgress(`Installing Python packages: fetching ${name}.`);
-        else if (line.startsWith('Installing collected')) onProgress('Installing Python packages: unpacking.');
+        if (name) onProgress(say('plugin.fetchingPackage', { name }));
+        else if (line.startsWith('Installing collected')) onProgress(say('plugin.unpackingPackages'));
     };
     let firstError = '';
     /** @param {string} line */
@@ -100,10 +98,7 @@ async function installPackages(onProgress, signal) {
     // Editable, so that after a git pull the code that runs is the clone's.
     const pip = [VENV_PYTHON, '-m', 'pip', 'install', '--no-input', '--disable-pip-version-check', '-e', PROJECT];
     const failure = await launch(pip, { signal, onOutput, onError }).ended;
-    if (failure) {
-        throw new Error(`The Python packages could not be installed (${firstError || failure}): check the internet `
-            + 'connection and SillyTavern\'s console, then restart SillyTavern.');
-    }
+    if (failure) throw new Refusal(say('plugin.noPackages', { cause: firstError || failure }));
 }
 
 module.exports = { prepareEnvironment };

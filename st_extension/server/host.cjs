@@ -5,6 +5,7 @@ const fs = require('node:fs');
 const { createRequire } = require('node:module');
 const path = require('node:path');
 const { pathToFileURL } = require('node:url');
+const { Refusal, say } = require('./report.cjs');
 
 /**
  * @typedef {{profile: {handle: string, admin: boolean}, directories: object}} User
@@ -39,7 +40,7 @@ async function storedKey(user, request) {
         return secrets.readSecret(user.directories, name, request?.secret_id) || '';
     } catch {
         // A parser's message quotes the text around the fault, which here would be a key.
-        throw new Error('SillyTavern could not read its secrets.json: enter your API key again.');
+        throw new Refusal(say('plugin.badSecrets'));
     }
 }
 

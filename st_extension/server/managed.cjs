@@ -6,11 +6,11 @@ const fs = require('node:fs');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { launch } = require('./child.cjs');
 const { prepareEnvironment } = require('./environment.cjs');
-const { log, reason } = require('./report.cjs');
+const { explain, log, reason, say } = require('./report.cjs');
 
 /**
  * @typedef {{url: string, token: string}} Address
- * @typedef {{state: 'installing' | 'starting' | 'ready' | 'down', detail: string}} Health
+ * @typedef {import('./report.cjs').Health} Health
  */
 
 const LISTENING = /^ST Bridge is listening on (http:\/\/127\.0\.0\.1:\d+)/;
@@ -23,7 +23,7 @@ class ManagedSidecar {
     /** @type {Address | null} Where it listens, while it does. */
     address = null;
     /** @type {Health} */
-    health = { state: 'starting', detail: 'The sidecar is starting.' };
+    health = { state: 'starting', why: say('plugin.starting') };
 
     #home;
     #python;
@@ -42,7 +42,7 @@ class ManagedSidecar {
     /** Returns at once, since SillyTavern does not listen until its plugins have started. */
     start() {
         this.#finished = this.#supervise().catch(error => {
-            if (!this.#stopping.signal.aborted) this.#report('down', reason(error));
+            if (!this.#stopping.signal.aborted) this.#report('down', explain(error));
         });
     }
 
@@ -54,8 +54,8 @@ class ManagedSidecar {
 
     async #supervise() {
         const { signal } = this.#stopping;
-        const python = this.#python ?? await prepareEnvironment(text => this.#report('installing', text), signal);
-        this.#report('starting', 'The sidecar is starting.');
+        const python = this.#python ?? await prepareEnvironment(step => this.#report('installing', step), signal);
+        this.#report('starting', say('plugin.starting'));
         let pause = FIRST_PAUSE_MS;
         while (!signal.aborted) {
             const began = Date.now();
@@ -63,8 +63,8 @@ class ManagedSidecar {
             signal.throwIfAborted();
             if (Date.now() - began > LONGEST_PAUSE_MS) pause = FIRST_PAUSE_MS;
             this.#report('down', fs.existsSync(python)
-                ? `The sidecar stopped (${failure}) and is being restarted; if this lasts, see SillyTavern's console.`
-                : `Python is no longer at ${python}: install ST Bridge again and restart SillyTavern.`);
+                ? say('plugin.stopped', { cause: failure })
+                : say('plugin.programGone', { program: python }));
             await sleep(pause, undefined, { signal });
             pause = Math.min(pause * 2, LONGEST_PAUSE_MS);
         }
@@ -85,7 +85,7 @@ class ManagedSidecar {
                 if (!url || signal.aborted) return;
                 clearTimeout(deadline);
                 this.address = { url, token };
-                this.health = { state: 'ready', detail: '' };
+                this.health = { state: 'ready' };
                 log(`The sidecar is ready at ${url} (process ${child.pid}).`);
             },
         });
@@ -107,11 +107,11 @@ class ManagedSidecar {
 
     /**
      * @param {Health['state']} state
-     * @param {string} detail
+     * @param {import('./report.cjs').Sentence} why
      */
-    #report(state, detail) {
-        this.health = { state, detail };
-        log(detail);
+    #report(state, why) {
+        this.health = { state, why };
+        log(why.message);
     }
 }
 

@@ -4,15 +4,14 @@
 const fs = require('node:fs');
 const path = require('node:path');
 const { call, tokenRefused } = require('./call.cjs');
-const { log, reason, Refusal } = require('./report.cjs');
+const { log, reason, Refusal, say } = require('./report.cjs');
 
 /**
  * @typedef {import('./managed.cjs').Address} Address
- * @typedef {import('./managed.cjs').Health} Health
+ * @typedef {import('./report.cjs').Health} Health
  */
 
 const CHECK_LIMIT_MS = 5_000;
-const WRONG_TOKEN = 'The sidecar refused the token: an admin must enter the one it runs with (its ST_BRIDGE_TOKEN).';
 
 /**
  * @param {unknown} url
@@ -22,10 +21,10 @@ const WRONG_TOKEN = 'The sidecar refused the token: an admin must enter the one 
 function parseAddress(url, token) {
     const parsed = typeof url === 'string' && /^\s*https?:\/\//i.test(url) ? parseUrl(url) : null;
     if (!parsed || parsed.username || parsed.password || parsed.search || parsed.hash) {
-        throw new Refusal(400, 'The sidecar\'s address must look like http://192.168.1.20:8080, with no password in it.');
+        throw new Refusal(say('plugin.badAddress'), 400);
     }
     if (typeof token !== 'string' || !/^[ -~]*$/.test(token.trim())) {
-        throw new Refusal(400, 'The sidecar\'s token may hold only ASCII letters, digits and punctuation: copy it again.');
+        throw new Refusal(say('plugin.badToken'), 400);
     }
     return { url: parsed.origin + parsed.pathname.replace(/\/+$/, ''), token: token.trim() };
 }
@@ -80,23 +79,21 @@ function saveAddress(home, address) {
  * @returns {Promise<Health>}
  */
 async function checkAddress({ url, token }, user) {
-    let detail;
+    let why;
     try {
         const response = await call(new URL(`${url}/st/hello`), { token, user, signal: AbortSignal.timeout(CHECK_LIMIT_MS) });
         response.destroy();
-        if (response.statusCode === 200) return { state: 'ready', detail: '' };
-        detail = tokenRefused(response)
-            ? WRONG_TOKEN
-            : `What answers at the sidecar's address is not ST Bridge (HTTP ${response.statusCode}): check the address.`;
+        if (response.statusCode === 200) return { state: 'ready' };
+        why = tokenRefused(response) ? say('plugin.wrongToken') : say('plugin.notBridge', { status: response.statusCode ?? 0 });
     } catch (error) {
-        detail = unreachable(error);
+        why = unreachable(error);
     }
-    return { state: 'down', detail };
+    return { state: 'down', why };
 }
 
 /** @param {unknown} error */
 function unreachable(error) {
-    return `The sidecar could not be reached (${reason(error)}): check that it is running and that its address is right.`;
+    return say('plugin.unreachable', { cause: reason(error) });
 }
 
-module.exports = { checkAddress, loadAddress, parseAddress, saveAddress, unreachable, WRONG_TOKEN };
+module.exports = { checkAddress, loadAddress, parseAddress, saveAddress, unreachable };

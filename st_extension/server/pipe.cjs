@@ -4,12 +4,10 @@
 const { pipeline } = require('node:stream');
 const { call, NoAnswer, tokenRefused } = require('./call.cjs');
 const { storedKey } = require('./host.cjs');
-const { unreachable, WRONG_TOKEN } = require('./outside.cjs');
-const { reason, Refusal } = require('./report.cjs');
+const { unreachable } = require('./outside.cjs');
+const { explain, Refusal, say } = require('./report.cjs');
 
 /** @typedef {import('express').Response} Response */
-
-const LOST = 'The sidecar went away after it got the request, which may have been paid for: send it again when you are ready.';
 
 /**
  * @param {import('./sidecar.cjs').Sidecar} sidecar
@@ -24,7 +22,7 @@ async function pipe(sidecar, request, response) {
     const { user } = request;
     const { address } = sidecar;
     if (!address) {
-        answerDown(response, 'unsent', (await sidecar.health(user.profile.handle)).detail);
+        answerDown(response, 'unsent', (await sidecar.health(user.profile.handle)).why ?? say('plugin.starting'));
         return;
     }
     const url = targetUrl(address.url, request.url);
@@ -34,6 +32,7 @@ async function pipe(sidecar, request, response) {
         answer = await call(url, {
             token: address.token,
             user: user.profile.handle,
+            language: request.get('X-Bridge-Language'),
             key: posted ? await storedKey(user, request.body?.request) : '',
             // Summaries can go to DeepSeek while the chat is on another provider.
             deepseekKey: request.body?.request ? await storedKey(user, { chat_completion_source: 'deepseek' }) : '',
@@ -41,14 +40,14 @@ async function pipe(sidecar, request, response) {
             signal: hungUp.signal,
         });
     } catch (error) {
-        if (!(error instanceof NoAnswer)) answerDown(response, 'unsent', reason(error));
+        if (!(error instanceof NoAnswer)) answerDown(response, 'unsent', explain(error));
         else if (error.unsent) answerDown(response, 'unsent', unreachable(error));
-        else answerDown(response, 'lost', LOST);
+        else answerDown(response, 'lost', say('plugin.lost'));
         return;
     }
     if (tokenRefused(answer)) {
         answer.destroy();
-        answerDown(response, 'unsent', WRONG_TOKEN);
+        answerDown(response, 'unsent', say('plugin.wrongToken'));
         return;
     }
     relay(answer, response);
@@ -62,7 +61,7 @@ async function pipe(sidecar, request, response) {
 function targetUrl(base, pathAndQuery) {
     const url = new URL(`${base}/st${pathAndQuery}`);
     const climbs = url.pathname.replace(/%2e/gi, '.').split(/\/|%2f|%5c/i).includes('..');
-    if (climbs || !url.href.startsWith(`${base}/st/`)) throw new Refusal(404, 'ST Bridge has no such route.');
+    if (climbs || !url.href.startsWith(`${base}/st/`)) throw new Refusal(say('plugin.noRoute'), 404);
     return url;
 }
 
@@ -87,10 +86,10 @@ function relay(answer, response) {
  * The browser sends a turn again through stock SillyTavern only on "unsent", so in doubt it must be "lost".
  * @param {Response} response
  * @param {'unsent' | 'lost'} fate
- * @param {string} message
+ * @param {import('./report.cjs').Sentence} error
  */
-function answerDown(response, fate, message) {
-    response.status(fate === 'unsent' ? 503 : 502).set('X-Bridge-Down', fate).json({ error: { message } });
+function answerDown(response, fate, error) {
+    response.status(fate === 'unsent' ? 503 : 502).set('X-Bridge-Down', fate).json({ error });
 }
 
 module.exports = { pipe };

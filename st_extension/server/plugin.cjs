@@ -4,7 +4,7 @@
 const path = require('node:path');
 const { bridgeHome, loadExpress, writeLoader } = require('./host.cjs');
 const { pipe } = require('./pipe.cjs');
-const { log, reason, Refusal } = require('./report.cjs');
+const { explain, log, reason, Refusal, say } = require('./report.cjs');
 const { Sidecar } = require('./sidecar.cjs');
 
 /**
@@ -54,12 +54,12 @@ function addRoutes(router, sidecar) {
         response.json(await status(sidecar, request.user));
     }));
     router.post('/sidecar', guarded(async (request, response) => {
-        if (!request.user.profile.admin) throw new Refusal(403, 'Only an admin can change the sidecar: ask yours.');
+        if (!request.user.profile.admin) throw new Refusal(say('plugin.adminOnly'), 403);
         await sidecar.choose(request.body ?? {});
         response.json(await status(sidecar, request.user));
     }));
     router.use('/api', guarded(async (request, response) => {
-        if (!['GET', 'POST'].includes(request.method)) throw new Refusal(405, 'ST Bridge takes only GET and POST.');
+        if (!['GET', 'POST'].includes(request.method)) throw new Refusal(say('plugin.badMethod'), 405);
         await pipe(sidecar, request, response);
     }));
 }
@@ -69,8 +69,11 @@ function addRoutes(router, sidecar) {
  * @param {import('./host.cjs').User} user
  */
 async function status(sidecar, { profile }) {
+    const { state, why } = await sidecar.health(profile.handle);
     return {
-        ...await sidecar.health(profile.handle),
+        state,
+        why,
+        detail: why?.message ?? '',
         admin: Boolean(profile.admin),
         user: profile.handle,
         url: profile.admin ? sidecar.outside?.url ?? '' : '',
@@ -88,10 +91,10 @@ function guarded(handler) {
     return (request, response) => {
         handler(/** @type {Request} */ (request), response).catch(error => {
             const refused = error instanceof Refusal;
-            const message = refused ? error.message : `The ST Bridge plugin failed (${reason(error)}): try again.`;
-            if (!refused) log(message);
+            const sentence = explain(error);
+            if (!refused) log(sentence.message);
             if (response.headersSent) response.destroy();
-            else response.status(refused ? error.status : 500).json({ error: { message } });
+            else response.status(refused ? error.status : 500).json({ error: sentence });
         });
     };
 }

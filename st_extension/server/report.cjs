@@ -1,6 +1,31 @@
 // What the plugin says in SillyTavern's console and to the browser.
 'use strict';
 
+const fs = require('node:fs');
+const path = require('node:path');
+
+/**
+ * @typedef {object} Sentence Something for the player, which the page puts into their language.
+ * @property {string} code Its key among the interface's strings.
+ * @property {Record<string, string | number>} values
+ * @property {string} message In English, for the console and for other clients.
+ */
+
+const LOCALES = path.join(__dirname, '..', 'ui', 'locales');
+/** @type {Record<string, string>} */
+const english = Object.assign({}, ...fs.readdirSync(LOCALES)
+    .filter(name => /^en\b.*\.json$/.test(name))
+    .map(name => require(path.join(LOCALES, name))));
+
+/**
+ * @param {string} code
+ * @param {Sentence['values']} [values]
+ * @returns {Sentence}
+ */
+function say(code, values = {}) {
+    return { code, values, message: (english[code] ?? code).replace(/\{(\w+)\}/g, (whole, name) => String(values[name] ?? whole)) };
+}
+
 /** @param {string} line */
 function log(line) {
     console.log(`[ST Bridge] ${line}`);
@@ -14,16 +39,27 @@ function reason(error) {
     return error instanceof Error ? error.message : String(error);
 }
 
-/** A request that is turned down, with a sentence for the player. */
+/** A failure that was foreseen, with a sentence for the player. */
 class Refusal extends Error {
     /**
-     * @param {number} status
-     * @param {string} message
+     * @param {Sentence} sentence
+     * @param {number} [status]
      */
-    constructor(status, message) {
-        super(message);
+    constructor(sentence, status = 500) {
+        super(sentence.message);
+        this.sentence = sentence;
         this.status = status;
     }
 }
 
-module.exports = { log, reason, Refusal };
+/** @param {unknown} error */
+function explain(error) {
+    return error instanceof Refusal ? error.sentence : say('plugin.failed', { cause: reason(error) });
+}
+
+/**
+ * @typedef {'installing' | 'starting' | 'ready' | 'down'} State
+ * @typedef {{state: State, why?: Sentence}} Health
+ */
+
+module.exports = { explain, log, reason, Refusal, say };

@@ -3,11 +3,11 @@
 
 const { ManagedSidecar } = require('./managed.cjs');
 const { checkAddress, loadAddress, parseAddress, saveAddress } = require('./outside.cjs');
-const { log, reason, Refusal } = require('./report.cjs');
+const { log, Refusal, say } = require('./report.cjs');
 
 /**
  * @typedef {import('./managed.cjs').Address} Address
- * @typedef {import('./managed.cjs').Health} Health
+ * @typedef {import('./report.cjs').Health} Health
  */
 
 class Sidecar {
@@ -18,7 +18,6 @@ class Sidecar {
 
     /** @type {ManagedSidecar | null} */
     #managed = null;
-    #fault = 'The sidecar is not running: restart SillyTavern.';
     #home;
     #python;
 
@@ -38,9 +37,8 @@ class Sidecar {
         }
         try {
             this.outside = parseAddress(process.env.ST_BRIDGE_URL, process.env.ST_BRIDGE_TOKEN ?? '');
-        } catch (error) {
-            this.#fault = `Correct ST_BRIDGE_URL or ST_BRIDGE_TOKEN and restart SillyTavern. ${reason(error)}`;
-            log(this.#fault);
+        } catch {
+            log(say('plugin.badEnvironment').message);
         }
     }
 
@@ -59,7 +57,7 @@ class Sidecar {
      */
     async health(user) {
         if (this.outside) return checkAddress(this.outside, user);
-        return this.#managed?.health ?? { state: 'down', detail: this.#fault };
+        return this.#managed?.health ?? { state: 'down', why: say('plugin.badEnvironment') };
     }
 
     /**
@@ -67,9 +65,7 @@ class Sidecar {
      * @param {{url?: unknown, token?: unknown}} choice
      */
     async choose({ url, token }) {
-        if (this.locked) {
-            throw new Refusal(409, 'The sidecar\'s address is set by ST_BRIDGE_URL: change it there and restart SillyTavern.');
-        }
+        if (this.locked) throw new Refusal(say('plugin.addressLocked'), 409);
         const address = typeof url === 'string' && !url.trim() ? null : parseAddress(url, token ?? '');
         // The page never sees the token, so blank means "as before", but only for the address it was given for.
         if (address && address.url === this.outside?.url) address.token ||= this.outside.token;

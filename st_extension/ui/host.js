@@ -120,8 +120,12 @@ export function groupName() {
     return groups.find((/** @type {any} */ group) => group.id === groupId)?.name ?? '';
 }
 
-/** SillyTavern's language or, on the sidecar's own page, the browser's. */
-export const wantedLanguage = () => String(page.SillyTavern?.getContext().getCurrentLocale?.() ?? navigator.language).toLowerCase();
+/** The nearest that we have to SillyTavern's language or, on the sidecar's own page, to the browser's. */
+export function wantedLanguage() {
+    const locale = String(page.SillyTavern?.getContext().getCurrentLocale?.() ?? navigator.language).toLowerCase();
+    if (!/^zh\b/.test(locale)) return 'en';
+    return /^zh-(hant|tw|hk|mo)\b/.test(locale) ? 'zh-tw' : 'zh-cn';
+}
 
 const MARKDOWN_TAGS = ['p', 'br', 'em', 'strong', 'del', 'code', 'pre', 'ul', 'ol', 'li', 'blockquote', 'hr', 'h1', 'h2', 'h3', 'h4'];
 /** @type {any} */

@@ -3,6 +3,7 @@
 import { askPlugin, messageOf } from './api.js';
 import { button, el, fill } from './dom.js';
 import { isServed, on, toast } from './host.js';
+import { worded } from './sentence.js';
 import { settingChanges } from './settings.js';
 import { t } from './words.js';
 
@@ -17,7 +18,9 @@ export function sidecarStatus() {
     let timer = 0;
 
     async function refresh() {
-        const status = await askPlugin('/status').catch(error => ({ state: 'down', detail: messageOf(error) }));
+        const status = await askPlugin('/status')
+            .then(answer => ({ ...answer, detail: answer.why && worded(answer.why) }))
+            .catch(error => ({ state: 'down', detail: messageOf(error) }));
         const shown = status.state === 'ready' && !isServed() ? 'idle' : status.state;
         line.dataset.state = shown;
         fill(line, el('strong', {}, t(`status.${shown}`)), ' ', status.state === 'ready' ? t(`status.${shown}.detail`) : status.detail);

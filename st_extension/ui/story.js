@@ -5,6 +5,7 @@ import { ask } from './api.js';
 import { chatMessages, context, groupName, speakingCard } from './host.js';
 import { identifyChat, newId } from './identity.js';
 import { hashText } from './internals.js';
+import { t } from './words.js';
 
 /**
  * @typedef {import('./host.js').ChatMessage} ChatMessage
@@ -50,7 +51,7 @@ export async function prepare(messages, about) {
         const sent = needsText;
         needsText = index => !answer.stale && (sent(index) || missing.has(index));
     }
-    throw new Error('The chat kept changing while it was being read.');
+    throw new Error(t('plugin.chatKeptChanging'));
 }
 
 /** For when the player turns to the memory between turns. The ids are saved, since the memory is filed under them. */
