@@ -5,7 +5,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from st_bridge.web import costs, library, panels, studio
+from st_bridge.web import costs, drawer, gateway, library, panels, studio
 from st_bridge.web.requests import SERVICES
 
 PATH = "/studio/"
@@ -26,7 +26,7 @@ def add_studio(app: web.Application) -> None:
     app.router.add_get(PATH + r"ui/{name:[a-z-]+(/[a-z-]+)?\.(js|css|json)}", _asset)
     app.router.add_post(PATH + "api/users", _users)
     # These all want X-Bridge-User, a header that no other site's page may send along with our cookie.
-    for route in (*studio.routes, *panels.routes, *costs.routes, *library.routes):
+    for route in (*studio.routes, *panels.routes, *drawer.routes, *costs.routes, *library.routes):
         if isinstance(route, web.RouteDef) and route.path.startswith("/st/"):
             app.router.add_post(PATH + "api/" + route.path.removeprefix("/st/"), route.handler)
 
@@ -48,4 +48,5 @@ def _file(path: Path) -> web.StreamResponse:
 
 
 async def _users(request: web.Request) -> web.Response:
-    return web.json_response({"users": request.app[SERVICES].archive.users()})
+    """The gateway stands in while nobody has played, so that its settings and library can be reached."""
+    return web.json_response({"users": request.app[SERVICES].archive.users() or [gateway.USER]})

@@ -1,6 +1,7 @@
 // Requests to the server plugin, and through it to the sidecar.
 
 import { context } from './host.js';
+import { worded } from './sentence.js';
 import { language, t } from './words.js';
 
 const PLUGIN = '/api/plugins/st-bridge';
@@ -27,7 +28,7 @@ export async function askPlugin(path, body, patience = PATIENCE_MS) {
         throw new Error(t('error.noAnswer'));
     });
     const answer = await response.json().catch(() => null);
-    if (!response.ok || !answer) throw new Error(answer?.error?.message ?? t('error.noAnswer'));
+    if (!response.ok || !answer) throw new Error(answer?.error?.message ? worded(answer.error) : t('error.noAnswer'));
     return answer;
 }
 

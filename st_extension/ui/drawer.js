@@ -92,7 +92,7 @@ export function showDrawer() {
         el('div', { class: 'inline-drawer-toggle inline-drawer-header' },
             el('b', {}, 'ST Bridge'), el('div', { class: 'inline-drawer-icon fa-solid fa-circle-chevron-down down' })),
         el('div', { class: 'inline-drawer-content' },
-            status.line, el('div', { class: 'stb-actions' }, button(t('studio.title'), openStudio), button(t('inspector.open'), openInspector)), summaryProgress(),
+            status.line, el('div', { class: 'stb-actions' }, button(t('studio.title'), () => openStudio()), button(t('inspector.open'), openInspector)), summaryProgress(),
             forCard, forAll, status.form)));
     refresh();
 }

@@ -6,6 +6,7 @@ import { addCommand, chatMessages, context, jumpTo, on, showDialog, speakingCard
 import { refreshPins } from './pins.js';
 import { openPlace } from './settings.js';
 import { indexOfMessage, syncNow } from './story.js';
+import { sectioned } from './studio/sections.js';
 import { Studio } from './studio/studio.js';
 import { t } from './words.js';
 
@@ -25,16 +26,20 @@ function failed(error) {
     return '';
 }
 
-export async function openStudio() {
+/** @param {string} [section] */
+export async function openStudio(section) {
     await syncNow().catch(() => {}); // the studio says what is wrong
-    const studio = new Studio({
+    /** @returns {HTMLElement} */
+    const memory = () => new Studio({
         ask,
         chat: openPlace().chat,
         indexOf: indexOfMessage,
         jump: index => dialog.close().then(() => jumpTo(index)),
         continueStory: () => dialog.close().then(continueStory).catch(failed),
-    });
-    const dialog = showDialog(studio.element);
+    }).element;
+    const dialog = showDialog(sectioned([
+        { name: 'memory', title: t('studio.memory'), make: memory },
+    ], section));
     dialog.closed.then(refreshPins);
 }
 

@@ -2,32 +2,41 @@
 
 import { el, fill } from '../dom.js';
 import { language, t } from '../words.js';
+import { sectioned } from './sections.js';
 import { Studio } from './studio.js';
 
 const users = el('select', { 'class': 'text_pole', 'aria-label': t('studio.user') });
-const holder = el('div');
+const holder = el('main', {}, el('p', { class: 'stb-hint' }, t('common.loading')));
 
-/** @param {string} route @param {object} body */
+/** @param {string} route @param {unknown} body */
 async function ask(route, body) {
     const headers = { 'Content-Type': 'application/json', 'X-Bridge-Language': language, 'X-Bridge-User': encodeURIComponent(users.value) };
     const answer = await fetch(`api/${route}`, { method: 'POST', headers, body: JSON.stringify(body) })
-        .then(response => response.json(), () => ({ error: { message: t('studio.stopped') } }));
+        .then(response => response.json()).catch(() => ({ error: { message: t('studio.stopped') } }));
     if (answer.error) throw new Error(answer.error.message);
     return answer;
 }
 
-const show = () => fill(holder, new Studio({ ask }).element);
+/** @type {import('./sections.js').Section[]} */
+const SECTIONS = [
+    { name: 'memory', title: t('studio.memory'), make: () => new Studio({ ask }).element },
+];
 
-document.title = t('studio.title');
-document.body.append(users, holder);
+function show() {
+    const open = holder.querySelector('[data-studio-section][aria-pressed=true]')?.getAttribute('data-studio-section');
+    fill(holder, sectioned(SECTIONS, open ?? location.hash.slice(1)));
+}
+
+document.documentElement.lang = language;
+users.hidden = true;
 users.addEventListener('change', show);
+document.body.append(el('header', {}, el('h1', {}, 'ST Bridge'), users), holder);
 try {
     /** @type {string[]} */
     const names = (await ask('users', {})).users;
-    fill(users, ...names.map(value => el('option', { value }, value)));
+    fill(users, ...names.map(value => el('option', { value }, value === '@gateway' ? t('studio.noCard') : value)));
     users.hidden = names.length < 2;
-    if (names.length) show();
-    else fill(holder, el('h3', {}, t('studio.title')), t('studio.empty'));
+    show();
 } catch (error) {
-    fill(holder, /** @type {Error} */ (error).message);
+    fill(holder, el('p', { class: 'stb-problem', role: 'alert' }, /** @type {Error} */ (error).message));
 }

@@ -31,7 +31,7 @@ export class Studio {
         this.pickers = el('div', { class: 'stb-row' });
         this.status = el('p', { class: 'stb-problem stb-said', role: 'status' });
         this.body = el('div', {}, hint(t('common.loading')));
-        this.element = el('div', { 'class': 'stb-dialog stb-studio', 'data-bridge': 'memory' }, el('h3', {}, t('studio.title')), this.pickers, this.status, this.body);
+        this.element = el('div', { 'class': 'stb-studio', 'data-bridge': 'memory' }, this.pickers, this.status, this.body);
         this.listChats(around.chat).catch(error => fill(this.body, el('p', { class: 'stb-problem' }, error.message)));
     }
 
