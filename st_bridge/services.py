@@ -36,8 +36,8 @@ class Services:
         self.settings = SettingsStore(self.db)
         self.archive = Archive(self.db)
         self.ledger = Ledger(self.db, prices)
-        self._client = client or Client()
-        self.meter = Meter(self._client, self.ledger, self.counter)
+        self.client = client or Client()
+        self.meter = Meter(self.client, self.ledger, self.counter)
         self.states = ChatStates(self.db)
         self.summaries = Summaries(self.db)
         self.scenes = SceneWriter(self.summaries, self.meter, self.ledger, self.counter, self.in_background)
@@ -84,7 +84,7 @@ class Services:
         for task in self._tasks:
             task.cancel()
         await self.idle()
-        await self._client.close()
+        await self.client.close()
         self.db.close()
 
     def _forget(self, task: asyncio.Task[None]) -> None:

@@ -11,6 +11,7 @@ from st_bridge.config import Config
 from st_bridge.errors import BridgeError
 from st_bridge.services import Services
 from st_bridge.web import costs, doctor, gateway, guards, inspector, library, limits, panels, studio, tavern, thoughts
+from st_bridge.web.language import follow_language
 from st_bridge.web.relay import error_response, internal_fault
 from st_bridge.web.requests import SERVICES
 from st_bridge.web.studio_page import add_studio
@@ -27,6 +28,7 @@ def create_app(config: Config, make_services: Callable[[Config], Services] = Ser
 
     app = web.Application(
         middlewares=[
+            follow_language,
             _explain_errors,
             guards.check_host(config),
             guards.check_origin(config),
