@@ -1,0 +1,178 @@
+"""One user's presets and skills, as plain files beside their cards. Everything here waits for the disk."""
+
+import itertools
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from filelock import FileLock
+
+from st_bridge.cards.limits import read_bytes, too_large
+from st_bridge.errors import BridgeError
+from st_bridge.library import FileCache, Library, safe_name, write_atomically
+from st_bridge.presets.preset import Preset, preset_file, read_preset
+from st_bridge.presets.skills import SKILL_FILE, Skill, SkillFolder, read_skill, skills_at, skills_in_file
+from st_bridge.prose import shorten
+from st_bridge.words import tr
+
+T = TypeVar("T")
+MOST_PRESET_BYTES = 256 * 2**10
+
+_presets: FileCache[Preset] = FileCache()
+_skills: FileCache[Skill] = FileCache()
+
+
+@dataclass(frozen=True)
+class Shelved(Generic[T]):
+    id: str
+    value: T | None  # None if the file was broken by hand, and then `error` says how
+    error: str = ""
+
+
+def _shelved(ids: Iterable[str], get: Callable[[str], T]) -> list[Shelved[T]]:
+    listed: list[Shelved[T]] = []
+    for id in ids:
+        try:
+            listed.append(Shelved(id, get(id)))
+        except BridgeError as error:
+            listed.append(Shelved(id, None, error.message))
+    return listed
+
+
+class Presets:
+    """`presets/ID.yaml`. A file that was named by hand, as `Old Tom.YML`, has the id that we would have given it."""
+
+    def __init__(self, library: Library) -> None:
+        self.folder = library.folder / "presets"
+
+    def ids(self) -> list[str]:
+        return sorted(self._paths())
+
+    def all(self) -> list[Shelved[Preset]]:
+        paths = self._paths()
+        return _shelved(sorted(paths), lambda id: self._read(id, paths[id]))
+
+    def get(self, id: str) -> Preset:
+        return self._read(id, self.path(id))
+
+    def path(self, id: str) -> Path:
+        if not (path := self._paths().get(safe_name(id, ""))):
+            raise self._missing(id)
+        return path
+
+    def save(self, name: str, preset: Preset) -> str:
+        """Makes or replaces the preset of that name, and gives its id."""
+        if not (id := safe_name(name, "")):
+            raise BridgeError("bad_preset", tr("A preset's name needs a letter or a digit; give it another."))
+        write_atomically(self._paths().get(id, self.folder / f"{id}.yaml"), preset_file(preset))
+        return id
+
+    def remove(self, id: str) -> None:
+        self.path(id).unlink(missing_ok=True)
+
+    def _paths(self) -> dict[str, Path]:
+        files = (path for path in self.folder.glob("[!.]*") if path.suffix.lower() in (".yaml", ".yml"))
+        # Of two that come to one id, the one that is spelt as we spell it wins.
+        ranked = sorted(files, key=lambda path: (path.name == f"{safe_name(path.stem)}.yaml", path.name))
+        return {safe_name(path.stem): path for path in ranked}
+
+    def _read(self, id: str, path: Path) -> Preset:
+        try:
+            if path.stat().st_size > MOST_PRESET_BYTES:
+                raise too_large(tr("{file} is over the limit of 256 kB for a preset; shorten it.", file=path.name))
+            return _presets.get(path, lambda path: read_preset(read_bytes(path), path.name))
+        except OSError as error:
+            raise self._missing(id) from error
+
+    def _missing(self, id: str) -> BridgeError:
+        text = tr("There is no preset “{id}”; check the name against the list of presets.", id=shorten(id, 60))
+        return BridgeError("not_found", text, 404)
+
+
+class Skills:
+    """`skills/ID/SKILL.md`, with whatever else came in the folder."""
+
+    def __init__(self, library: Library) -> None:
+        self.folder = library.folder / "skills"
+
+    def ids(self) -> list[str]:
+        return sorted(self._paths())
+
+    def all(self) -> list[Shelved[Skill]]:
+        paths = self._paths()
+        return _shelved(sorted(paths), lambda id: self._read(id, paths[id]))
+
+    def get(self, id: str) -> Skill:
+        return self._read(id, self._path(id))
+
+    def whole(self, id: str) -> SkillFolder:
+        return skills_at(self._path(id).parent)[0]
+
+    def import_file(self, data: bytes, file: str) -> list[str]:
+        """A Markdown file or a zip. Gives the ids of its skills; if any of them is broken, none is added."""
+        return [self.add(each) for each in skills_in_file(data, file)]
+
+    def import_path(self, path: Path) -> list[str]:
+        """The same, or a folder."""
+        return [self.add(each) for each in skills_at(path)]
+
+    def add(self, skill: SkillFolder) -> str:
+        """Another of the same name is never overwritten, and the very same is not added twice."""
+        name = safe_name(skill.skill.name, "skill")
+        write_atomically(self.folder / ".keep", b"")
+        with FileLock(self.folder / ".lock"):
+            taken = self._paths()
+            for id in itertools.chain([name], (f"{name[:40].rstrip('-')}-{n}" for n in itertools.count(2))):
+                if id in taken and _holds(taken[id].parent, skill):
+                    break
+                if id not in taken and not (self.folder / id).exists():
+                    _write_new(self.folder / id, skill)
+                    break
+        return id
+
+    def replace(self, id: str, skill: Skill) -> None:
+        data = skill.text().encode(errors="replace")
+        read_skill(data, f"{id}/{SKILL_FILE}")  # what could not be read back is refused now
+        write_atomically(self._path(id), data)
+
+    def remove(self, id: str) -> None:
+        folder = self._path(id).parent
+        if folder.is_symlink():
+            folder.unlink()
+        else:
+            shutil.rmtree(folder)
+
+    def _paths(self) -> dict[str, Path]:
+        files = (path for path in self.folder.glob("[!.]*/*") if path.name.lower() == SKILL_FILE.lower())
+        return {safe_name(path.parent.name): path for path in sorted(files)}
+
+    def _path(self, id: str) -> Path:
+        if not (path := self._paths().get(safe_name(id, ""))):
+            raise self._missing(id)
+        return path
+
+    def _read(self, id: str, path: Path) -> Skill:
+        try:
+            return _skills.get(path, lambda path: read_skill(read_bytes(path), f"{path.parent.name}/{SKILL_FILE}"))
+        except OSError as error:
+            raise self._missing(id) from error
+
+    def _missing(self, id: str) -> BridgeError:
+        text = tr("The library has no skill “{id}”; import it first.", id=shorten(id, 60))
+        return BridgeError("not_found", text, 404)
+
+
+def _holds(folder: Path, skill: SkillFolder) -> bool:
+    return all((folder / name).is_file() and read_bytes(folder / name) == data for name, data in skill.files.items())
+
+
+def _write_new(folder: Path, skill: SkillFolder) -> None:
+    """`SKILL.md` comes last, so that nothing is listed before all of it is there."""
+    try:
+        for name in sorted(skill.files, key=lambda name: name == SKILL_FILE):
+            write_atomically(folder / name, skill.files[name])
+    except BridgeError:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
