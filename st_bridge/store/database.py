@@ -1,0 +1,136 @@
+"""The connection that the whole sidecar shares. It never keeps the event loop waiting for another program."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from sqlite_utils import Database
+
+from st_bridge.store.faults import DAMAGED, LOCKED, StoreError, explain, locked
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 3.0  # for another program's lock
+POLL_SECONDS = 0.05
+LONGEST_PAUSE_SECONDS = 60.0
+
+
+def _explaining(method: Callable[..., Any]) -> Any:
+    def explained(cursor: sqlite3.Cursor, *values: Any) -> Any:
+        try:
+            return method(cursor, *values)
+        except sqlite3.Error as error:
+            connection = cursor.connection
+            assert isinstance(connection, _Connection)
+            if not (fault := explain(error, connection.path)):
+                raise
+            if fault.code == DAMAGED:
+                connection.found_damaged.set()
+            raise fault from None  # SQLite's own text may quote a message, and must stay out of the log
+
+    return explained
+
+
+class _Cursor(sqlite3.Cursor):
+    """Rows are read lazily, so a bad page can come to light at any fetch."""
+
+    execute = _explaining(sqlite3.Cursor.execute)
+    executemany = _explaining(sqlite3.Cursor.executemany)
+    fetchone = _explaining(sqlite3.Cursor.fetchone)
+    fetchall = _explaining(sqlite3.Cursor.fetchall)
+    __next__ = _explaining(sqlite3.Cursor.__next__)
+
+
+class _Connection(sqlite3.Connection):
+    path: Path
+    found_damaged: asyncio.Event
+
+    def execute(self, sql: str, values: Any = (), /) -> Any:
+        return _Cursor(self).execute(sql, values)
+
+    def executemany(self, sql: str, rows: Any, /) -> Any:
+        return _Cursor(self).executemany(sql, rows)
+
+
+class Store(Database):
+    """Any statement may raise a `StoreError`. Outside `atomic`, each one commits by itself."""
+
+    def __init__(self, path: Path) -> None:
+        # In Python's default mode `executemany` and `RETURNING` open a transaction that nothing would commit.
+        connection = sqlite3.connect(path, PATIENCE_SECONDS, isolation_level=None, factory=_Connection)
+        self.path = connection.path = path
+        self.found_damaged = connection.found_damaged = asyncio.Event()
+        self._put_off: dict[Callable[[], object], asyncio.TimerHandle] = {}
+        super().__init__(connection, execute_plugins=False)
+
+    @contextmanager
+    def atomic(self) -> Generator[Self, None, None]:
+        """Takes the write lock first. After a plain BEGIN and a read, SQLite would fail a write without waiting."""
+        if self.conn.in_transaction:
+            with super().atomic():
+                yield self
+            return
+        self.conn.execute("BEGIN IMMEDIATE")
+        try:
+            yield self
+            self.commit()
+        finally:
+            self.rollback()
+
+    def block_at_most(self, seconds: float) -> None:
+        self.conn.execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
+
+    def is_locked(self) -> bool:
+        (milliseconds,) = self.conn.execute("PRAGMA busy_timeout").fetchone()
+        self.block_at_most(0)
+        try:
+            with self.atomic():
+                return False
+        except StoreError as fault:
+            return fault.code == LOCKED
+        finally:
+            self.block_at_most(milliseconds / 1000)
+
+    async def until_unlocked(self) -> None:
+        """Wait a while for another program's lock to pass. If it lasts, the next write says so."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self.is_locked() and time.monotonic() < deadline:  # noqa: ASYNC110 (another process sends no event)
+            await asyncio.sleep(POLL_SECONDS)
+
+    def eventually(self, write: Callable[[], object], pause: float = POLL_SECONDS) -> None:
+        """Write now or, if the file refuses, again and again until closed. For what must not fail a paid reply."""
+        is_new = self._put_off.pop(write, None) is None
+        try:
+            write()
+        except StoreError as fault:
+            if is_new:
+                log.warning("A write has to wait. %s", fault.message)
+            longer = min(pause * 2, LONGEST_PAUSE_SECONDS)
+            self._put_off[write] = asyncio.get_running_loop().call_later(pause, self.eventually, write, longer)
+
+    def scrub(self) -> None:
+        """Leave no deleted text on the disk: old copies of a row linger in free pages and in the write-ahead log."""
+
+        def rebuild() -> None:
+            self.execute("VACUUM")
+            self.eventually(empty_log)
+
+        def empty_log() -> None:
+            # A checkpoint that a reader holds up raises nothing, and only says so in its row.
+            if self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise locked(self.path)
+
+        self.eventually(rebuild)
+
+    def close(self) -> None:
+        while self._put_off:
+            write, timer = self._put_off.popitem()
+            timer.cancel()
+            with suppress(StoreError):
+                write()
+        super().close()

@@ -1,0 +1,86 @@
+"""The data folder: who is using it, and where files go that must not be lost."""
+
+import itertools
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
+
+from filelock import FileLock, Timeout
+
+from st_bridge.errors import BridgeError
+from st_bridge.store.faults import explain
+from st_bridge.words import tr
+
+DATABASE = "bridge.db"
+# The log holds the newest commits, so the three are only ever moved together. The database goes last, since SQLite
+# deletes a log that it finds alone.
+DATABASE_FILES = (f"{DATABASE}-shm", f"{DATABASE}-wal", DATABASE)
+BACKUPS, SET_ASIDE = "backups", "set-aside"
+HANDOVER_SECONDS = 0.5  # a sidecar that is being replaced may still be closing
+
+Role = Literal["sidecar", "studio", "upgrade"]
+
+
+@contextmanager
+def explaining(path: Path) -> Iterator[None]:
+    """Turns a fault of the disk into a sentence about `path`."""
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        if (fault := explain(error, path)) and fault is not error:
+            raise fault from None
+        raise
+
+
+@contextmanager
+def claim(home: Path, role: Role, seconds: float = HANDOVER_SECONDS) -> Iterator[None]:
+    """Be the only one in that role. The system lifts the lock however the process ends, so none is ever stale."""
+    with ExitStack() as stack:
+        with explaining(home):
+            home.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(FileLock(home / f"{role}.lock", timeout=seconds))
+            except Timeout:
+                raise BridgeError("folder_in_use", _in_use(home, role), 503) from None
+        yield
+
+
+def _in_use(home: Path, role: Role) -> str:
+    if role == "studio":
+        return tr("`st-bridge studio` has {home} open; close it and try again.", home=home)
+    return tr(
+        "Another SillyTavern or ST Bridge is using {home}; close it, or give each its own ST_BRIDGE_HOME.", home=home
+    )
+
+
+def stamp() -> str:
+    """The local time, as part of a file's name."""
+    return datetime.now().astimezone().strftime("%Y-%m-%d-%H%M%S")
+
+
+def unused(folder: Path, stem: str, suffix: str = "") -> Path:
+    names = (f"{stem}{f'-{number}' if number > 1 else ''}{suffix}" for number in itertools.count(1))
+    return next(folder / name for name in names if not (folder / name).exists())
+
+
+def move_all(moves: list[tuple[Path, Path]]) -> None:
+    """All or none: Windows refuses to move a file that any program has open."""
+    with ExitStack() as undo:
+        for source, target in moves:
+            source.rename(target)
+            undo.callback(target.rename, source)
+        undo.pop_all()
+
+
+def read_only(path: Path) -> sqlite3.Connection:
+    """A connection that leaves the file as it is: closing an ordinary one writes the log into it."""
+    # Not `as_uri`, which makes a Windows share's server the URI's host, and SQLite takes no host.
+    name = quote(os.fsencode(path.absolute().as_posix()))
+    return sqlite3.connect(
+        f"file://{'' if name.startswith('/') else '/'}{name}?mode=ro", uri=True, check_same_thread=False
+    )

@@ -1,0 +1,163 @@
+"""Sets a damaged database aside, and starts a new one with every row that can still be read."""
+
+import logging
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+from sqlite_utils import Database
+
+from st_bridge.store.backup import DRAFT
+from st_bridge.store.chat_states import ChatStates
+from st_bridge.store.database import Store
+from st_bridge.store.faults import DAMAGED, StoreError, explain
+from st_bridge.store.folder import DATABASE_FILES, SET_ASIDE, claim, explaining, move_all, read_only, stamp, unused
+from st_bridge.store.migrations import migrations
+from st_bridge.store.soundness import applied_steps, check_version, known_steps
+from st_bridge.words import tr
+
+log = logging.getLogger(__name__)
+
+# Rescued rows may name originals that were lost, so new ones are numbered from far beyond any that there were.
+KEY_GAP = 10_000_000
+TRIES_PER_STRIDE = 200
+
+
+class Repair(BaseModel):
+    """The last repair, kept until each player has heard of it."""
+
+    folder: str = ""
+    rescued: bool = False
+    told: list[str] = []
+
+
+class RepairNews:
+    def __init__(self, db: Database) -> None:
+        self._states = ChatStates(db)
+        self.last = self._states.load("", "", Repair)
+
+    def untold(self, user: str) -> str:
+        return self.sentence() if self.last.folder and user not in self.last.told else ""
+
+    def sentence(self) -> str:
+        if self.last.rescued:
+            return tr(
+                "ST Bridge's database was damaged, so it was set aside in {folder} and all that could be read was "
+                "kept; if notes or settings are missing, bring back a backup with `st-bridge restore`.",
+                folder=self.last.folder,
+            )
+        return tr(
+            "ST Bridge's database could not be read, so it was set aside in {folder} and a new one begun; your chats "
+            "are untouched, and `st-bridge restore` brings back notes and settings from a backup.",
+            folder=self.last.folder,
+        )
+
+    def mark_told(self, user: str) -> None:
+        if self.untold(user):
+            self.last.told.append(user)
+            self._states.save("", "", self.last)
+
+
+def repair_if_unreadable(path: Path) -> None:
+    """The quick look before a start. Damage that lies deeper is found while the sidecar runs."""
+    try:
+        if path.is_file():
+            check_version(path)
+    except StoreError as fault:
+        if fault.code == DAMAGED:
+            repair(path)
+
+
+def repair(path: Path) -> None:
+    """For whoever holds the folder's claim. Nothing is moved until the new database is whole."""
+    home = path.parent
+    with claim(home, "studio"), explaining(path), tempfile.TemporaryDirectory(prefix=DRAFT, dir=home) as folder:
+        draft, kept = Path(folder) / path.name, unused(home / SET_ASIDE, f"{stamp()}-damaged")
+        with closing(Store(draft)) as new, closing(read_only(path)) as old, new.atomic():
+            rescued = _rescue(old, new, path)
+            migrations.apply(new)
+            _make_consistent(new)
+            ChatStates(new).save("", "", Repair(folder=f"{SET_ASIDE}/{kept.name}", rescued=rescued))
+        kept.mkdir(parents=True)
+        move_all([*((home / name, kept / name) for name in DATABASE_FILES if (home / name).exists()), (draft, path)])
+    log.warning("The database was damaged. It is kept in %s, and a new one holds what could be read.", kept)
+
+
+def _rescue(old: sqlite3.Connection, new: Store, path: Path) -> bool:
+    old.text_factory = lambda data: data.decode(errors="replace")
+    old.execute("PRAGMA writable_schema = ON")  # changes nothing, but lets SQLite read a file that was cut short
+    old.execute("PRAGMA cell_size_check = ON")
+    steps = known_steps()
+    with suppress(sqlite3.Error):
+        steps = applied_steps(Database(old, execute_plugins=False), path) or steps
+    migrations.apply(new, stop_before=set(known_steps()) - set(steps))
+    rescued = False
+    for table in new.tables:
+        if table.name.startswith(("_", "sqlite_")):
+            continue
+        names = [f'"{column.name}"' for column in table.columns]
+        insert = f'INSERT OR IGNORE INTO "{table.name}" VALUES ({", ".join("?" * len(names))})'
+        has_rowid = "WITHOUT ROWID" not in table.schema.upper()
+        rows = (_by_rowid if has_rowid else _from_both_ends)(old, path, table.name, names, table.pks)
+        for row in rows:
+            with suppress(sqlite3.IntegrityError):  # a spoilt key
+                rescued = new.conn.execute(insert, row).rowcount > 0 or rescued
+    return rescued
+
+
+def _readable(old: sqlite3.Connection, path: Path, query: str, *values: int) -> Iterator[Any]:
+    """The rows up to the first bad page, and then `None` if there was one."""
+    try:
+        yield from old.execute(query, values)
+    except sqlite3.Error as error:
+        if (fault := explain(error, path)) and fault.code not in (DAMAGED, "disk_failed"):
+            raise fault from None  # a lock, say: the rows may be sound
+        yield None
+
+
+def _by_rowid(old: sqlite3.Connection, path: Path, table: str, names: list[str], _keys: list[str]) -> Iterator[Any]:
+    """After a bad page, feels its way to the next good one. Python reads a row ahead, so each is asked for singly."""
+    select = f'SELECT rowid, {", ".join(names)} FROM "{table}" NOT INDEXED'
+    if next(_readable(old, path, f"{select} LIMIT 0"), ()) is None:
+        return
+    at, step, blind = 0, 1, 0
+    while at < 2**62:
+        row: Any = next(_readable(old, path, f"{select} WHERE rowid >= ? ORDER BY rowid LIMIT 1", at), ())
+        if row is not None and not row:
+            return
+        if row is None or row[0] < at:
+            blind += 1
+            step = step if blind % TRIES_PER_STRIDE else step * 2  # numbers can have wide gaps
+            at += step
+        else:
+            at, step, blind = row[0] + 1, 1, 0
+            yield row[1:]
+
+
+def _from_both_ends(
+    old: sqlite3.Connection, path: Path, table: str, names: list[str], keys: list[str]
+) -> Iterator[Any]:
+    for way in ("ASC", "DESC"):
+        order = ", ".join(f'"{key}" {way}' for key in keys)
+        yield from filter(None, _readable(old, path, f'SELECT {", ".join(names)} FROM "{table}" ORDER BY {order}'))
+
+
+def _make_consistent(db: Store) -> None:
+    for table in db.tables:
+        for key in table.foreign_keys:
+            others = f'SELECT "{key.other_column}" FROM "{key.other_table}"'
+            db.execute(f'DELETE FROM "{table.name}" WHERE "{key.column}" NOT IN ({others})')
+    # Positions have no gaps, and a new revision makes each page list its whole chat again, with any text that is gone.
+    rows = db.execute(
+        "SELECT chat, row_number() OVER (PARTITION BY chat ORDER BY position) - 1"
+        " - sum(position < 0) OVER (PARTITION BY chat), message, hidden FROM chat_messages"
+    ).fetchall()
+    db.execute("DELETE FROM chat_messages")
+    db.conn.executemany("INSERT INTO chat_messages VALUES (?, ?, ?, ?)", rows)
+    db.execute("UPDATE chats SET revision = lower(hex(randomblob(8)))")
+    db.execute("DELETE FROM sqlite_sequence WHERE name = 'messages'")
+    db.execute("INSERT INTO sqlite_sequence SELECT 'messages', coalesce(max(key), 0) + ? FROM messages", [KEY_GAP])

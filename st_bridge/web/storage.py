@@ -1,0 +1,48 @@
+"""How requests fare while the database is locked or damaged."""
+
+import asyncio
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from st_bridge.store.faults import DAMAGED, StoreError, damaged
+from st_bridge.store.soundness import check_pages_aside
+from st_bridge.web.relay import UnsentError
+from st_bridge.web.requests import SERVICES
+
+UNDER_WAY = web.AppKey("under_way", set[asyncio.Future[None]])
+LONGEST_REPLY_SECONDS = 300
+
+
+def add_storage_guard(app: web.Application) -> None:
+    app[UNDER_WAY] = set()
+    app.middlewares.append(_guard)
+
+
+@web.middleware
+async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if request.method != "POST":
+        return await handler(request)
+    db, under_way = request.app[SERVICES].db, request.app[UNDER_WAY]
+    await db.until_unlocked()
+    if db.found_damaged.is_set():
+        raise UnsentError(damaged(db.path))
+    under_way.add(ended := asyncio.get_running_loop().create_future())
+    try:
+        return await handler(request)
+    finally:
+        under_way.remove(ended)
+        ended.set_result(None)
+
+
+async def until_repair_is_due(app: web.Application) -> None:
+    """Returns once the database has been found damaged and the replies that were under way have ended."""
+    db = app[SERVICES].db
+    try:
+        await check_pages_aside(db.path)
+    except StoreError as fault:
+        if fault.code == DAMAGED:
+            db.found_damaged.set()
+    await db.found_damaged.wait()
+    if app[UNDER_WAY]:
+        await asyncio.wait(app[UNDER_WAY], timeout=LONGEST_REPLY_SECONDS)
