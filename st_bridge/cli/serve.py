@@ -5,18 +5,22 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 
 import click
 from aiohttp import web
 
 from st_bridge.config import Config
 from st_bridge.errors import BridgeError
+from st_bridge.store import claim, repair, repair_if_unreadable
+from st_bridge.store.folder import Role
 from st_bridge.web import create_app
 from st_bridge.web.guards import is_loopback
+from st_bridge.web.storage import until_repair_is_due
 
 SHUTDOWN_SECONDS = 1.0
+MOST_REPAIRS = 3  # in one run, or a failing disk would be filled with copies
 OPEN_TO_OTHERS = (
     "On {host}, other machines can reach ST Bridge. Whoever has the token can read every chat, and plain HTTP shows it"
     " to the network: keep to a network that you trust, or put HTTPS in front."
@@ -35,16 +39,45 @@ def serve(host: str, port: int, managed: bool) -> None:
     run_sidecar(config, host, port, lambda url: f"ST Bridge is listening on {url}{more}", managed=managed)
 
 
-def run_sidecar(config: Config, host: str, port: int, greeting: Callable[[str], str], *, managed: bool = False) -> None:
+def run_sidecar(
+    config: Config,
+    host: str,
+    port: int,
+    greeting: Callable[[str], str],
+    *,
+    managed: bool = False,
+    role: Role = "sidecar",
+) -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     if not is_loopback(host):
         click.echo(OPEN_TO_OTHERS.format(host=host or "every address"), err=True)
         config = config.model_copy(update={"hosts": config.hosts or "*"})
-    with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(config, host, port, greeting, managed))
+    with claim(config.home, role), suppress(KeyboardInterrupt):
+        asyncio.run(_serve(config, host, port, greeting, managed, MOST_REPAIRS if role == "sidecar" else 0))
 
 
-async def _serve(config: Config, host: str, port: int, greeting: Callable[[str], str], managed: bool) -> None:
+async def _serve(
+    config: Config, host: str, port: int, greeting: Callable[[str], str], managed: bool, repairs: int
+) -> None:
+    """A repair starts everything afresh on the same port, since what is held in memory came from the old file."""
+    if repairs:
+        repair_if_unreadable(config.database_path)
+    stopped = asyncio.create_task(_stop_signal(managed).wait())
+    for left in range(repairs, -1, -1):
+        async with _listening(config, host, port) as runner:
+            port = runner.addresses[0][1]
+            click.echo(greeting(f"http://{f'[{host}]' if ':' in host else host}:{port}"))
+            due = asyncio.create_task(until_repair_is_due(runner.app))
+            await asyncio.wait([stopped, due] if left else [stopped], return_when=asyncio.FIRST_COMPLETED)
+            due.cancel()
+            await asyncio.wait([due])
+        if stopped.done():
+            return
+        repair(config.database_path)
+
+
+@asynccontextmanager
+async def _listening(config: Config, host: str, port: int) -> AsyncIterator[web.AppRunner]:
     try:
         app = create_app(config)
     except (OSError, UnicodeDecodeError) as error:
@@ -63,9 +96,7 @@ async def _serve(config: Config, host: str, port: int, greeting: Callable[[str],
             raise BridgeError(
                 "cannot_listen", f"ST Bridge cannot listen on {host}:{port} ({cause}); choose another --port or --host."
             ) from error
-        stopped = _stop_signal(managed)
-        click.echo(greeting(f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"))
-        await stopped.wait()
+        yield runner
     finally:
         await runner.cleanup()
 
@@ -79,7 +110,8 @@ def _stop_signal(managed: bool) -> asyncio.Event:
         # The pipe closes however SillyTavern ends, even when it is killed and runs no exit hook.
         while os.read(0, 1024):
             pass
-        loop.call_soon_threadsafe(stopped.set)
+        with suppress(RuntimeError):  # it has ended already
+            loop.call_soon_threadsafe(stopped.set)
 
     if managed:
         threading.Thread(target=wait_for_parent, daemon=True).start()

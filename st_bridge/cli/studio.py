@@ -23,4 +23,6 @@ def studio(home: Path | None, port: int) -> None:
     if not config.database_path.exists():
         text = f"{config.home} holds no stories; for the plugin's, add --home and SillyTavern's data/_st-bridge folder."
         raise BridgeError("no_database", text)
-    run_sidecar(config, "127.0.0.1", port, lambda url: f"Open {url}{PATH}?token={token}\nPress Ctrl+C to stop.")
+    run_sidecar(
+        config, "127.0.0.1", port, lambda url: f"Open {url}{PATH}?token={token}\nPress Ctrl+C to stop.", role="studio"
+    )

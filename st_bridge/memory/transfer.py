@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
-from sqlite_utils import Database
 
 from st_bridge.errors import BridgeError
 from st_bridge.memory.borrowed import NO_KEY
@@ -16,7 +15,7 @@ from st_bridge.memory.persona import LAYER_OF
 from st_bridge.memory.recollection import Memory
 from st_bridge.memory.summaries import Card, Quote, Summaries
 from st_bridge.settings import SettingsStore
-from st_bridge.store import ChatStates
+from st_bridge.store import ChatStates, Store
 from st_bridge.story import Archive, Chat, Line, Listed
 from st_bridge.words import tr
 
@@ -43,7 +42,7 @@ class MemoryFile(BaseModel):
 
 @dataclass(frozen=True)
 class Transfer:
-    db: Database
+    db: Store
     archive: Archive
     summaries: Summaries
     memory: Memory
@@ -130,8 +129,7 @@ class Transfer:
             self.memory.recaller.forget(keys)
             self.db.execute("DELETE FROM messages WHERE key IN (SELECT value FROM json_each(?))", [json.dumps(keys)])
         # Every turn rewrites a chat's state and leaves old copies in free pages, so only a rebuilt file is clean.
-        self.db.execute("VACUUM")
-        self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.db.scrub()
 
     def _clear(self, chat: Chat, tables: Sequence[str]) -> None:
         for table in tables:

@@ -12,6 +12,7 @@ from aiohttp import web
 from st_bridge.errors import BridgeError
 from st_bridge.pipeline import Event, Opening, play
 from st_bridge.providers import Chunk
+from st_bridge.store import StoreError
 from st_bridge.turn import Turn
 from st_bridge.web.requests import SERVICES
 from st_bridge.words import tr
@@ -53,12 +54,12 @@ async def relay(request: web.Request, turn: Turn) -> web.StreamResponse:
             report: dict[str, Any] = {"turn": turn.id, **_report(await anext(events))}
         except Exception as error:
             raise UnsentError(error) from error
-        async for event in events:
-            if isinstance(event, Chunk):
-                respond = _stream if turn.call.stream else _whole
-                return await respond(request, turn, report, event, events)
-            report |= _report(event)
-    raise AssertionError("a turn with no chunk raises")
+        try:
+            while not isinstance(event := await anext(events), Chunk):
+                report |= _report(event)
+        except StoreError as error:  # a call whose ledger row cannot be written is not made
+            raise UnsentError(error) from error
+        return await (_stream if turn.call.stream else _whole)(request, turn, report, event, events)
 
 
 def _report(event: Event) -> dict[str, Any]:
