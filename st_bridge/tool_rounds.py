@@ -16,6 +16,7 @@ from st_bridge.turn import Turn
 
 PREFIX = "memory_"
 MOST_ROUNDS = 4
+TOOL_OPTIONS = ("tools", "tool_choice", "parallel_tool_calls")
 # Tools are written into the start of the prompt, so a change to any of these costs every player their cache.
 DEFINITIONS = [
     {"type": "function", "function": {"name": PREFIX + name, "description": tool.__doc__, "parameters": parameters}}
@@ -28,7 +29,8 @@ Send = Callable[[Call, Reply], AsyncGenerator[Chunk]]
 
 def are_offered(turn: Turn, settings: Settings) -> bool:
     """Not beside a prefill or a continued reply: with tools, DeepSeek would take it for a finished one."""
-    return settings.model_tools and turn.labelled and turn.blocks[-1].role != "assistant"
+    is_possible = turn.labelled and turn.blocks[-1].role != "assistant"
+    return settings.model_tools and is_possible and bool(_listed(DEFINITIONS, settings))
 
 
 def with_tools(call: Call) -> Call:
@@ -37,6 +39,26 @@ def with_tools(call: Call) -> Call:
     names = [_name(tool) for tool in theirs]
     ours = [tool for tool in DEFINITIONS if _name(tool) not in names]
     return replace(call, options={**call.options, "tools": [*ours, *theirs]})
+
+
+def within_list(call: Call, settings: Settings) -> Call:
+    """The call with only the tools that the player allows. A provider refuses a choice of one that is not there."""
+    if settings.tool_list is None:
+        return call
+    options, kept = dict(call.options), _listed(call.options.get("tools") or [], settings)
+    choice = options.get("tool_choice")
+    if not kept:
+        return replace(call, options={name: value for name, value in options.items() if name not in TOOL_OPTIONS})
+    if isinstance(choice, dict) and _name(choice) not in map(_name, kept):
+        options["tool_choice"] = "auto"
+    return replace(call, options={**options, "tools": kept})
+
+
+def _listed(tools: list[dict[str, Any]], settings: Settings) -> list[dict[str, Any]]:
+    if settings.tool_list is None:
+        return tools
+    allowed = {name.casefold() for name in settings.tool_list}
+    return [tool for tool in tools if str(_name(tool)).casefold() in allowed]
 
 
 async def converse(send: Send, call: Call, toolbox: Toolbox, reply: Reply) -> AsyncGenerator[Chunk]:

@@ -13,6 +13,7 @@ from st_bridge.memory.block import ANCHOR_CHARACTERS
 from st_bridge.prose import is_chinese, shorten
 from st_bridge.services import Services
 from st_bridge.story import Line
+from st_bridge.words import tr
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2_000)]
 Number = Annotated[int | str, Field(description="A message's number or id, as search gives them.")]
@@ -92,13 +93,15 @@ class Toolbox:
 
     def use(self, name: str, arguments: object) -> dict[str, Any]:
         if name not in TOOLS:
-            raise BridgeError("no_tool", f"There is no tool {name!r}; the tools are {', '.join(TOOLS)}.", 404)
+            text = tr("There is no tool “{name}”; the tools are {tools}.", name=name, tools=", ".join(TOOLS))
+            raise BridgeError("no_tool", text, 404)
         try:
             asked = TOOLS[name].model_validate(arguments)
         except ValidationError as error:
             problem = error.errors()[0]
-            where = ".".join(map(str, problem["loc"])) or "its input"
-            raise BridgeError("bad_request", f"The tool {name} cannot use {where}: {problem['msg']}.") from None
+            where = ".".join(map(str, problem["loc"])) or "arguments"
+            text = tr("The tool {name} cannot use {where}: {reason}.", name=name, where=where, reason=problem["msg"])
+            raise BridgeError("bad_request", text) from None
         run: Callable[[BaseModel], dict[str, Any]] = getattr(self, f"_{name}")
         return run(asked)
 
@@ -115,12 +118,14 @@ class Toolbox:
         story = enumerate(self.layers.past.story)
         found = (at for at, line in story if str(number) in (line.id, str(self._numbers[line.key])))
         if (position := next(found, None)) is None:
-            raise BridgeError("no_message", f"There is no message {number} in this story, or it is hidden.", 404)
+            text = tr("There is no message {number} in this story, or it is hidden.", number=number)
+            raise BridgeError("no_message", text, 404)
         return position
 
     def _check_may_write(self) -> None:
         if not self.may_write:
-            raise BridgeError("not_allowed", "This request is no part of the story, so it cannot change its memory.")
+            text = tr("This request is no part of the story, so it cannot change its memory.")
+            raise BridgeError("not_allowed", text)
 
     def _write(self, entry: Entry) -> None:
         self._check_may_write()
@@ -155,7 +160,7 @@ class Toolbox:
             self._write(Entry(kind="pin", subject=line.id))
         elif pins and not asked.pinned:
             if self.held is not None:
-                raise BridgeError("not_allowed", "Only the player can take a pin away.")
+                raise BridgeError("not_allowed", tr("Only the player can take a pin away."))
             notebook.erase(pins)
             self.services.memory.notebooks.save(self.user, self.chat, notebook)
         return {**self.describe(line), "pinned": asked.pinned}
@@ -175,7 +180,7 @@ class Toolbox:
     def _anchor(self, asked: Anchor) -> dict[str, Any]:
         if asked.text is not None:
             if self.held is not None and self.layers.past.settings.soul_mode != "free":
-                raise BridgeError("not_allowed", "Only the player can reword the anchor.")
+                raise BridgeError("not_allowed", tr("Only the player can reword the anchor."))
             self._write(Entry(kind="anchor", who=self.who, text=asked.text))
         return {"anchor": self.anchor(self.who, asked.text)}
 

@@ -1,7 +1,28 @@
 """Presets and skills: a card, its lore and its settings, played as one model at the gateway."""
 
+from st_bridge.presets.loaded import Loaded, gather, load_preset
+from st_bridge.presets.offered import Offered, model_name
 from st_bridge.presets.preset import MODEL_PREFIX, PERSONA, SECTIONS, Preset, checked_preset
+from st_bridge.presets.prompt import build_prompt
 from st_bridge.presets.shelves import Presets, Shelved, Skills
 from st_bridge.presets.skills import Skill
+from st_bridge.presets.survey import survey
 
-__all__ = ["MODEL_PREFIX", "PERSONA", "SECTIONS", "Preset", "Presets", "Shelved", "Skill", "Skills", "checked_preset"]
+__all__ = [
+    "MODEL_PREFIX",
+    "PERSONA",
+    "SECTIONS",
+    "Loaded",
+    "Offered",
+    "Preset",
+    "Presets",
+    "Shelved",
+    "Skill",
+    "Skills",
+    "build_prompt",
+    "checked_preset",
+    "gather",
+    "load_preset",
+    "model_name",
+    "survey",
+]

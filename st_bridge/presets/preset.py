@@ -93,6 +93,13 @@ class Preset(BaseModel):
         """As the setting of that name: None allows all."""
         return None if self.tools is True else self.tools or ()
 
+    @property
+    def settings(self) -> dict[str, object]:
+        """What holds for its turns, over the user's own. Its skills and gender are in its prompt already."""
+        own = {"route": self.route, "tool_list": self.tool_list, "model_tools": self.memory_tools}
+        models = {"deep_model": None, "fast_model": None} if self.model else {}
+        return {**own, **models, "skills": (), "player_gender": None} | ({"budget": self.budget} if self.budget else {})
+
 
 def checked_preset(values: Mapping[str, Any], name: str) -> Preset:
     """From a file or a form, where an empty value stands for the default. `name` is for the error."""

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from itertools import pairwise
 
 from pydantic import BaseModel
@@ -17,6 +18,7 @@ DISTINCT_BYTES = 60  # a shorter line, such as "continue", may well be said agai
 MOST_STARTS = 50
 NEAR_THE_END = 10
 MOVES = 10**9
+ALIKE, COMPARED_CHARACTERS = 0.75, 500
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,32 @@ def _place_by_one(archived: Sequence[Line], hashes: Sequence[str], opening: int)
             if archived[at].hash == hashes[start] and (leads or is_distinct or at == start):
                 return max(at - (start - opening), opening)
     return None
+
+
+class Habit(BaseModel):
+    """What a chat's requests have shown of its client."""
+
+    sends_all: bool = False  # the last one held the whole chat, replies and all
+    only_lone_lines: bool = False  # each so far has held one message
+
+
+def rewords_opening(archived: Sequence[Line], placed: Fit, texts: Sequence[str], habit: Habit) -> bool:
+    """Editing the first message and asking again leaves nothing to align by, and looks like a client that sends
+    only its newest line. It is taken for an edit if the words are much the same and the client is known not to be
+    such a one: by its last request or, when the chat had only just begun, by its next."""
+    if placed.opening or not placed.trimmed:
+        return False
+    if len(texts) == 1:
+        others = [line.text for line in archived[1:][-RECENT:]]
+        is_new = habit.sends_all and len(placed.trimmed) == len(archived)
+        return is_new and _alike(archived[0].text, texts[0]) and not any(_alike(each, texts[0]) for each in others)
+    attempts = [line.text for line in archived[: placed.trimmed.stop] if line.role == "user"]
+    is_young = habit.only_lone_lines and len(archived) == placed.trimmed.stop + 1 and len(attempts) <= LONG_RUN
+    return is_young and all(_alike(each, texts[0]) for each in attempts)
+
+
+def _alike(one: str, other: str) -> bool:
+    return SequenceMatcher(None, one[:COMPARED_CHARACTERS], other[:COMPARED_CHARACTERS], False).ratio() >= ALIKE
 
 
 def continues(archived: Sequence[Line], hashes: Sequence[str]) -> int:

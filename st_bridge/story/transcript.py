@@ -10,10 +10,11 @@ from pydantic import BaseModel
 from st_bridge.prose import fingerprint
 from st_bridge.providers import Message, text_of
 from st_bridge.store import ChatStates
-from st_bridge.story.align import Note, NoteDepths, assign_ids, continues, fit, settle_notes
+from st_bridge.story.align import Fit, Habit, Note, NoteDepths, assign_ids, continues, fit, rewords_opening, settle_notes
 from st_bridge.story.archive import Archive
-from st_bridge.story.lines import Line, Listed, Role
+from st_bridge.story.lines import Chat, Line, Listed, Role
 from st_bridge.turn import Block
+from st_bridge.words import tr
 
 SPEAKERS = ("user", "assistant", "tool")
 PROBES = 8
@@ -43,14 +44,22 @@ class LastReply(BaseModel):
     """A reply is archived when its client sends it back. One that sends only its newest line never does, so the
     reply waits here until the next request shows whether the player has answered it or asked for another."""
 
-    after: str = ""  # the id of the message that it answers
+    after: str = ""  # the id of the message that it answers; a greeting has none
     text: str = ""
 
 
 def take_transcript(
-    archive: Archive, states: ChatStates, user: str, chat_id: str, messages: Sequence[Message]
+    archive: Archive,
+    states: ChatStates,
+    user: str,
+    chat_id: str,
+    messages: Sequence[Message],
+    *,
+    card: str = "",
+    is_whole: bool = False,
 ) -> tuple[str, list[Block]]:
-    """The chat's id, found from the messages if none is given, and the messages as blocks."""
+    """The chat's id, found from the messages if none is given, and the messages as blocks. `is_whole` says that the
+    client never trims, so that whatever is missing was deleted."""
     opening = next((at for at, each in enumerate(messages) if each["role"] in SPEAKERS), len(messages))
     prefilled = messages[-1]["role"] == "assistant"
     spoken, notes = _read(messages, opening, len(messages) - prefilled)
@@ -59,22 +68,25 @@ def take_transcript(
     states.save(user, chat_id, depths)
     narration = [each for (_, each), stays in zip(notes, narrated, strict=True) if stays]
     said = sorted([*spoken, *narration], key=lambda each: each.places[0])
-    ids = {
-        at: each
-        for one, each in zip(said, _store(archive, states, user, chat_id, said), strict=True)
-        for at in one.places
-    }
+    stored = _store(archive, states, archive.chat(user, chat_id), said, card, is_whole=is_whole) if said else []
+    ids = {at: each for one, each in zip(said, stored, strict=True) for at in one.places}
 
     def block(at: int, message: Message) -> Block:
         if at in ids:
-            return Block(message, "history", "chatHistory", "a chat message", ids[at])
+            return Block(message, "history", "chatHistory", tr("a chat message"), ids[at])
         if at < opening:
-            return Block(message, "preset", "system", "the system prompt")
+            return Block(message, "preset", "system", tr("the system prompt"))
         if message["role"] == "assistant":
-            return Block(message, "prefill", "prefill", "the start of the reply")
-        return Block(message, "injection", "chatHistory", "a system message inside the chat")
+            return Block(message, "prefill", "prefill", tr("the start of the reply"))
+        return Block(message, "injection", "chatHistory", tr("a system message inside the chat"))
 
     return chat_id, [block(at, message) for at, message in enumerate(messages)]
+
+
+def hold_greeting(archive: Archive, states: ChatStates, user: str, chat_id: str, text: str) -> None:
+    """For a client that will not send it back. It opens the story once the player answers it."""
+    if not archive.chat(user, chat_id).lines:
+        states.save(user, chat_id, LastReply(text=text))
 
 
 def _read(messages: Sequence[Message], start: int, end: int) -> tuple[list[_Said], list[tuple[Note, _Said]]]:
@@ -119,24 +131,35 @@ def _recognise(archive: Archive, user: str, hashes: Sequence[str]) -> str | None
     return matches[0][2] if matches and not is_ambiguous else None
 
 
-def _store(archive: Archive, states: ChatStates, user: str, chat_id: str, said: Sequence[_Said]) -> list[str]:
-    if not said:
-        return []
-    chat = archive.chat(user, chat_id)
+def _place(states: ChatStates, chat: Chat, said: Sequence[_Said], *, is_whole: bool) -> tuple[list[Line], Fit]:
+    """The story as it stood, and where the request lies in it."""
     hashes = [each.hash for each in said]
-    gap = states.load(user, chat_id, Gap)
+    gap, habit = states.load(chat.user, chat.id, Gap), states.load(chat.user, chat.id, Habit)
     lines = [*chat.lines[: gap.opening], *gap.lines, *chat.lines[gap.opening :]]
     placed = fit(lines, hashes)
     if gap.lines and gap.opening not in (placed.opening, placed.deleted.start):
         lines = list(chat.lines)  # they were deleted after all
         placed = fit(lines, hashes)
+    if is_whole or rewords_opening(lines, placed, [each.text for each in said], habit):
+        placed = Fit()
     deleted = placed.deleted if placed.deleted.start <= MOST_PINNED else range(0)
-    states.save(user, chat_id, Gap(opening=deleted.start, lines=lines[deleted.start : deleted.stop]))
+    states.save(chat.user, chat.id, Gap(opening=deleted.start, lines=lines[deleted.start : deleted.stop]))
+    is_lone = len(said) == 1 and (habit.only_lone_lines or not lines)
+    states.save(chat.user, chat.id, Habit(sends_all=len(said) > 2 and not placed.trimmed, only_lone_lines=is_lone))
+    return lines, placed
+
+
+def _store(
+    archive: Archive, states: ChatStates, chat: Chat, said: Sequence[_Said], card: str, *, is_whole: bool
+) -> list[str]:
+    hashes = [each.hash for each in said]
+    lines, placed = _place(states, chat, said, is_whole=is_whole)
     trimmed: list[_Said | Line] = [*lines[placed.trimmed.start : placed.trimmed.stop]]
-    reply = states.load(user, chat_id, LastReply)
-    states.save(user, chat_id, LastReply())
-    is_all_new = bool(lines) and len(trimmed) == len(lines)
-    if is_all_new and reply.after == lines[-1].id and all(each.role != "assistant" for each in said):
+    reply = states.load(chat.user, chat.id, LastReply)
+    states.save(chat.user, chat.id, LastReply())
+    is_all_new = len(trimmed) == len(lines) and not is_whole
+    is_answered = reply.after == lines[-1].id if lines else bool(reply.text)
+    if is_all_new and is_answered and all(each.role != "assistant" for each in said):
         trimmed.append(_said([{"role": "assistant", "content": reply.text}], [0]))
     whole = [*hashes[: placed.opening], *(line.hash for line in trimmed), *hashes[placed.opening :]]
     ids = assign_ids(lines, whole)
@@ -146,5 +169,5 @@ def _store(archive: Archive, states: ChatStates, user: str, chat_id: str, said: 
         Listed(id=each_id, hash=each, role=known[each].role, name=known[each].name, text=known[each].text)
         for each_id, each in zip(ids[keep:], whole[keep:], strict=True)
     ]
-    archive.update(chat, listed, keep=keep, base=chat.revision)
+    archive.update(chat, listed, keep=keep, base=chat.revision, card=card)
     return [*ids[: placed.opening], *ids[placed.opening + len(trimmed) :]]
