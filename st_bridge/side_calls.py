@@ -23,9 +23,13 @@ def cheap_call(chat: Call | None, deepseek: Endpoint | None, settings: Settings)
 
 
 def capped(call: Call, tokens: int) -> Call:
-    """A Custom source's boxes are written for the story. They may not pick a side call's model or lift its cap."""
-    added = {name: value for name, value in call.endpoint.added_fields.items() if name not in OWN_FIELDS}
+    """A Custom source's boxes are written for the story. They may not pick a side call's model, lift its cap or
+    make it think."""
+    switch = call.profile.thinking
+    own = OWN_FIELDS | (switch.names if switch else set())
+    added = {name: value for name, value in call.endpoint.added_fields.items() if name not in own}
     # A host that wants the cap's newer name refuses the older one.
     newer = {"max_completion_tokens": tokens} if "max_completion_tokens" in call.endpoint.added_fields else {}
     endpoint = replace(call.endpoint, added_fields=added, dropped_fields=call.endpoint.dropped_fields - OWN_FIELDS)
-    return replace(call, endpoint=endpoint, reply_limit=tokens, options={**call.options, **newer})
+    options = {**call.options, **newer}
+    return replace(call, endpoint=endpoint, reply_limit=tokens, options=options, leaves_thinking=False)

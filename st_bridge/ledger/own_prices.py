@@ -9,7 +9,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from st_bridge.errors import BridgeError
-from st_bridge.ledger.price_file import PriceFile, causes_of
+from st_bridge.ledger.price_file import PriceFile
+from st_bridge.providers.data_file import causes_of
 from st_bridge.words import tr
 
 log = logging.getLogger(__name__)

@@ -1,24 +1,13 @@
 """The format of `prices.toml`, and reading one."""
 
-import tomllib
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    StringConstraints,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from st_bridge.errors import BridgeError
-from st_bridge.words import tr
+from st_bridge.providers.data_file import Table, read_data_file
 
 # DeepSeek states its hours and days in China's time, which has no summer time.
 CHINA = timezone(timedelta(hours=8))
@@ -42,11 +31,6 @@ Moment = Annotated[datetime, AfterValidator(_moment)]
 TimeOfDay = Annotated[time, AfterValidator(_time_of_day)]
 # Few enough digits that no cost or total is rounded by Decimal's precision of 28.
 Amount = Annotated[Decimal, Field(ge=0, max_digits=15, decimal_places=9)]
-
-
-class Table(BaseModel):
-    # A misspelt key would otherwise leave a wrong price in force without a word.
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class Figures(Table):
@@ -104,28 +88,4 @@ class PriceFile(Table):
 
 
 def read_price_file(path: Path) -> PriceFile:
-    try:
-        return PriceFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal))
-    except UnicodeDecodeError as error:
-        text = tr("The prices in {path} are not UTF-8; save the file as UTF-8, or delete it.", path=path)
-        raise BridgeError("prices", text, 500) from error
-    except OSError as error:
-        raise _unusable(path, error.strerror or str(error)) from error
-    except tomllib.TOMLDecodeError as error:
-        raise _unusable(path, str(error)) from error
-    except ValidationError as error:
-        raise _unusable(path, causes_of(error)) from error
-
-
-def causes_of(error: ValidationError) -> str:
-    return "; ".join(f"{_place(problem['loc'])}: {problem['msg']}" for problem in error.errors()[:3])
-
-
-def _place(location: tuple[int | str, ...]) -> str:
-    """`price #2 base miss`: people count entries from one."""
-    return " ".join(f"#{part + 1}" if isinstance(part, int) else part for part in location)
-
-
-def _unusable(path: Path, cause: str) -> BridgeError:
-    text = tr("ST Bridge cannot use the prices in {path} ({cause}); correct it, or delete it.", path=path, cause=cause)
-    return BridgeError("prices", text, 500)
+    return read_data_file(path, PriceFile.model_validate, parse_float=Decimal)

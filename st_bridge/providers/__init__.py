@@ -2,6 +2,7 @@
 
 from st_bridge.providers.account import Balance, Funds
 from st_bridge.providers.call import Call, Message, Shaping, effort_level, text_of
+from st_bridge.providers.choice import Providers
 from st_bridge.providers.client import Client
 from st_bridge.providers.failures import BrokenOffError, NotRunError, fault_in
 from st_bridge.providers.limit import Counter, ReplyLimit
@@ -23,6 +24,7 @@ __all__ = [
     "Message",
     "NotRunError",
     "Profile",
+    "Providers",
     "Reply",
     "ReplyLimit",
     "Request",

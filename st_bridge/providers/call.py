@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from st_bridge.providers.profiles import Endpoint, Thinking
+from st_bridge.providers.profiles import Endpoint, Profile, Thinking
 
 Message = dict[str, Any]
 """A chat message in OpenAI's shape."""
 
+# The doors read these into `Call.thinking`, whichever provider's spelling they are.
+COMMON_SWITCHES = frozenset({"thinking", "enable_thinking", "reasoning_effort"})
+THINKING_TOKENS = {"off": 0, "low": 8_000, "high": 16_000, "max": 32_000}
 EFFORTS: Mapping[str, Thinking] = {
     "none": "off",
     "min": "low",
@@ -47,6 +51,12 @@ class Call:
     stream: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)  # sampling, stops, tools, response format
     shaping: Shaping = Shaping()
+    leaves_thinking: bool = False  # no switch is sent, so the model does as it does by default
+
+    @cached_property
+    def profile(self) -> Profile:
+        """The provider's, with this model's own habits."""
+        return self.endpoint.profile.for_model(self.served_model)
 
     @property
     def served_model(self) -> str:
@@ -55,7 +65,12 @@ class Call:
 
     @property
     def can_switch_thinking(self) -> bool:
-        return self.endpoint.profile.deepseek_rules
+        """Not where the player wrote the provider's own switch into the request. DeepSeek's, the doors can read."""
+        switch = self.profile.thinking
+        if not switch or self.profile.deepseek_rules:
+            return bool(switch)
+        written = {*self.endpoint.added_fields, *self.endpoint.dropped_fields, *(self.options.keys() - COMMON_SWITCHES)}
+        return not self.leaves_thinking and written.isdisjoint(switch.names)
 
     @property
     def sees_images(self) -> bool:
@@ -64,6 +79,14 @@ class Call:
     @property
     def thinks(self) -> bool:
         return self.can_switch_thinking and self.thinking != "off"
+
+    @property
+    def thinking_room(self) -> int:
+        """Reasoning draws on `max_tokens`, so a player's limit of 300 would be spent before the reply began."""
+        switch = self.profile.thinking
+        if not (switch and self.can_switch_thinking):
+            return 0
+        return THINKING_TOKENS["low" if switch.never_off and not self.thinks else self.thinking]
 
 
 def text_of(content: object) -> str:

@@ -1,25 +1,32 @@
 """Every way in which a call can fail, each as one sentence that says what to do."""
 
-import json
 import re
 from urllib.parse import urlsplit
 
 from st_bridge.errors import BridgeError
+from st_bridge.providers.echoes import provider_words as provider_words
 from st_bridge.providers.profiles import Endpoint
 from st_bridge.providers.reply import Reply
 from st_bridge.words import tr
 
+# Not 504 or Cloudflare's 524: a proxy that tired of waiting says nothing of whether the call ran and was billed.
+PASSING = (429, 500, 502, 503, 529)
+# Other hosts say this under 403 or 429, where DeepSeek has 402.
+_NO_BALANCE = re.compile(r"insufficient balance|balance is insufficient|current (token )?quota|余额不足", re.IGNORECASE)
+_TOO_LONG = re.compile(r"maximum context length|exceeds the available context|exceeded model token limit")
+
 
 class NotRunError(BridgeError):
-    """The provider refused the call or was never reached, so nothing was billed."""
+    """The provider refused the call or was never reached, so nothing was billed. `said` is its own reason."""
 
-    def __init__(self, code: str, message: str, http_status: int | None) -> None:
-        super().__init__(code, message, http_status if http_status and http_status >= 400 else 502)
+    def __init__(self, code: str, message: str, http_status: int | None, said: str = "") -> None:
+        super().__init__(code, message, http_status if http_status and 400 <= http_status < 600 else 502)
         self.http_status = http_status
+        self.said = said
 
     @property
     def may_pass(self) -> bool:
-        return self.http_status is not None and (self.http_status == 429 or self.http_status >= 500)
+        return self.code == "busy" and self.http_status in PASSING
 
 
 class BrokenOffError(BridgeError):
@@ -31,20 +38,26 @@ class BrokenOffError(BridgeError):
 
 def refusal(status: int, body: str, endpoint: Endpoint) -> NotRunError:
     said = provider_words(body, endpoint)
+    return NotRunError(*_explained(status, said), status, said)
+
+
+def _explained(status: int, said: str) -> tuple[str, str]:
+    reason = f"HTTP {status}: {said}" if said else f"HTTP {status}"
     if status == 401:
-        code, text = "bad_key", "The provider did not accept your API key; check the key in your connection settings."
-    elif status == 402:
-        code, text = "no_balance", "Your balance with the provider has run out; top it up and send again."
-    elif status == 429 or status >= 500:
-        code, text = "busy", f"The provider is busy or down (HTTP {status}); wait a minute and send again."
-    elif "maximum context length" in said:
-        code, text = "too_long", "The prompt is longer than the model can read; lower the context size and send again."
-    elif "Content Exists Risk" in said:
-        code, text = "moderated", "The provider's filter refused this prompt; reword the last message and send again."
-    else:
-        reason = f"HTTP {status}: {said}" if said else f"HTTP {status}"
-        code, text = "refused", f"The provider refused the request ({reason}); check the model and the API address."
-    return NotRunError(code, text, status)
+        return "bad_key", tr("The provider did not accept your API key; check the key in your connection settings.")
+    if status == 402 or (status in (403, 429) and _NO_BALANCE.search(said)):
+        return "no_balance", tr("Your balance with the provider has run out; top it up and send again.")
+    if status == 429 or status >= 500:
+        return "busy", tr("The provider is busy or down ({reason}); wait a minute and send again.", reason=reason)
+    if status == 413 or _TOO_LONG.search(said):
+        return "too_long", tr("The prompt is longer than the model can read; lower the context size and send again.")
+    if "Content Exists Risk" in said:
+        return "moderated", tr("The provider's filter refused this prompt; reword the last message and send again.")
+    if 300 <= status < 400:
+        return "refused", tr("That API address redirects to another, where your key is not sent; enter the final one.")
+    return "refused", tr(
+        "The provider refused the request ({reason}); check the model and the API address.", reason=reason
+    )
 
 
 def unreachable(endpoint: Endpoint, *, proxied: bool = False) -> NotRunError:
@@ -52,57 +65,90 @@ def unreachable(endpoint: Endpoint, *, proxied: bool = False) -> NotRunError:
         host = urlsplit(endpoint.url.strip()).hostname
     except ValueError:
         host = None
-    suspect = "the proxy in HTTPS_PROXY" if proxied else "your network"
-    text = f"The provider at {host or 'that address'} could not be reached; check {suspect} and the API address."
+    if not host:
+        text = tr("The API address cannot be read; correct it, starting with https:// or http://.")
+    elif proxied:
+        text = tr(
+            "The provider at {host} could not be reached; check the proxy in HTTPS_PROXY and the API address.",
+            host=host,
+        )
+    else:
+        text = tr("The provider at {host} could not be reached; check your network and the API address.", host=host)
     return NotRunError("unreachable", text, None)
 
 
-def cut_off() -> BrokenOffError:
-    return BrokenOffError("cut", "The connection to the provider broke off; use Continue, or swipe for a new reply.")
+def untrusted(host: str) -> NotRunError:
+    text = tr(
+        "The certificate of {host} is not trusted, so your key was not sent; check this computer's clock,"
+        " or name your own authority's file in SSL_CERT_FILE.",
+        host=host,
+    )
+    return NotRunError("unreachable", text, None)
 
 
-def fell_silent() -> BrokenOffError:
-    return BrokenOffError("silent", "The provider stopped answering; use Continue, or swipe for a new reply.")
+def bad_header() -> NotRunError:
+    text = tr("A custom header holds a character that no header can; correct it under Additional Parameters.")
+    return NotRunError("bad_header", text, None)
 
 
-def not_a_reply() -> BrokenOffError:
-    return BrokenOffError("not_a_reply", "The provider's answer was not a chat reply; check the API address.")
+def unsendable_key() -> NotRunError:
+    return NotRunError("bad_key", tr("Your API key holds a character that no key has; paste it again."), None)
 
 
 def not_an_api() -> NotRunError:
     return NotRunError("not_an_api", tr("That address did not answer as a provider does; check the API address."), 200)
 
 
+def broken(error: Exception) -> BrokenOffError:
+    if isinstance(error, TimeoutError):
+        return BrokenOffError("silent", tr("The provider stopped answering; use Continue, or swipe for a new reply."))
+    return cut_off()
+
+
+def cut_off() -> BrokenOffError:
+    text = tr("The connection to the provider broke off; use Continue, or swipe for a new reply.")
+    return BrokenOffError("cut", text)
+
+
+def never_began() -> BrokenOffError:
+    """DeepSeek hangs up, under HTTP 200, on a call that has been queued for ten minutes."""
+    text = tr("The provider hung up before it began to reply, as it does when busy; wait a minute and send again.")
+    return BrokenOffError("never_began", text)
+
+
+def too_large() -> BrokenOffError:
+    text = tr(
+        "The provider sent far more than any reply holds, so it was cut off; check the model and the API address."
+    )
+    return BrokenOffError("too_large", text)
+
+
+def not_a_reply() -> BrokenOffError:
+    return BrokenOffError("not_a_reply", tr("The provider's answer was not a chat reply; check the API address."))
+
+
 def failed_inside(body: str, endpoint: Endpoint) -> BrokenOffError:
-    said = provider_words(body, endpoint) or "no reason given"
-    return BrokenOffError("failed", f"The provider gave up on this reply ({said}); swipe to try again.")
+    if said := provider_words(body, endpoint):
+        return BrokenOffError(
+            "failed", tr("The provider gave up on this reply ({said}); swipe to try again.", said=said)
+        )
+    return _given_up()
+
+
+def _given_up() -> BrokenOffError:
+    text = tr("The provider could not finish this reply; use Continue, or swipe for a new reply.")
+    return BrokenOffError("failed", text)
 
 
 def fault_in(reply: Reply) -> BridgeError | None:
     """What is wrong with a reply that came back whole, under HTTP 200."""
     if reply.given_up:
-        return BrokenOffError("failed", "The provider was too busy to finish; use Continue, or swipe for a new reply.")
+        return _given_up()
     if reply.finish_reason == "content_filter":
-        return BrokenOffError("moderated", "The provider's filter ended this reply; reword your message or swipe.")
+        return BrokenOffError("moderated", tr("The provider's filter ended this reply; reword your message or swipe."))
     if reply.content.strip() or reply.calls_tools:
         return None
     if reply.reasoning.strip():
-        return BrokenOffError(
-            "all_thought", "The model thought but wrote no reply; swipe to try again, or lower the reasoning effort."
-        )
-    return BrokenOffError("empty", "The model sent an empty reply; swipe to try again.")
-
-
-def provider_words(body: str, endpoint: Endpoint) -> str:
-    """The message in an error body, on one line and without the key, which some hosts echo."""
-    try:
-        error = json.loads(body)
-        error = error.get("error", error)
-        said = str((error.get("message") or error.get("detail") if isinstance(error, dict) else error) or "")
-    except (ValueError, AttributeError, RecursionError):
-        said = "" if body.lstrip().startswith("<") else body
-    # A header's secret may be one word of it, as after "Bearer". A short one is hidden only where it stands alone.
-    for secret in (*endpoint.key.split(), *" ".join(endpoint.headers.values()).split()):
-        pattern = re.escape(secret)
-        said = re.sub(pattern if len(secret) >= 8 else rf"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])", "[key]", said)
-    return re.sub(r"\s+", " ", said)[:300].strip(" .")
+        text = tr("The model thought but wrote no reply; swipe to try again, or lower the reasoning effort.")
+        return BrokenOffError("all_thought", text)
+    return BrokenOffError("empty", tr("The model sent an empty reply; swipe to try again."))

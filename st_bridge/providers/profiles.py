@@ -1,74 +1,132 @@
-"""Each provider's quirks, as data. DeepSeek's are from https://api-docs.deepseek.com/api/create-chat-completion."""
+"""The format of `providers.toml`, which holds each provider's quirks as data."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from st_bridge.errors import BridgeError
+from pydantic import Field, FiniteFloat, JsonValue, PositiveFloat, PositiveInt, StringConstraints, TypeAdapter
+
+from st_bridge.providers.data_file import Table, read_data_file
 
 Thinking = Literal["off", "low", "high", "max"]
+Lower = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
+Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Fields = dict[str, JsonValue]
 
 
-@dataclass(frozen=True)
-class Profile:
+class Switch(Table):
+    """The fields that a request carries at each level of thinking. `on` stands in for a level that is left out."""
+
+    off: Fields
+    on: Fields
+    low: Fields | None = None
+    max: Fields | None = None
+    never_off: bool = False  # the model always thinks, and `off` is only its least effort
+
+    def at(self, level: Thinking) -> Fields:
+        return self.off if level == "off" else {"low": self.low, "max": self.max}.get(level) or self.on
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.off, *self.on, *(self.low or ()), *(self.max or ())}
+
+
+class Habits(Table):
+    """What may differ between one provider's models."""
+
+    thinking: Switch | Literal[False] = False
+    dropped_fields: frozenset[str] = frozenset()
+    most_stops: PositiveInt | None = None
+    ranges: dict[str, tuple[FiniteFloat, FiniteFloat]] = {}
+    thought_marks: tuple[Word, Word] | Literal[False] = ("<think>", "</think>")
+    starts_in_thought: bool = False  # the chat template writes the opening mark itself
+    context_tokens: PositiveInt | None = None
+    output_tokens: PositiveInt | None = None
+
+
+class ModelHabits(Habits):
+    names: tuple[Lower, ...]
+
+
+class Profile(Habits):
     name: str
-    # Whether DeepSeek's request rules hold: the thinking switch, prefix completion and its ranges.
-    deepseek_rules: bool = False
-    models: tuple[str, ...] = ()
-    # Other names for those models. A retired name also implied whether the model thinks.
-    aliases: Mapping[str, str] = field(default_factory=dict)
-    implied_thinking: Mapping[str, Thinking] = field(default_factory=dict)
-    blind_models: frozenset[str] = frozenset()
-    cheap_model: str | None = None
-    context_tokens: int | None = None
-    output_tokens: int | None = None
+    url: Word | None = None
+    hosts: tuple[Lower, ...] = ()  # by which SillyTavern's Custom source is known to be this provider
+    needs_key: bool = False
     tells_balance: bool = False
+    idle_seconds: Annotated[PositiveFloat, Field(le=86_400)] | None = None
+    # Whether DeepSeek's request rules hold: prefix completion, and its rules on roles, seeds, JSON and tools.
+    deepseek_rules: bool = False
+    models: tuple[Word, ...] = ()
+    # Other names for those models. A retired name also implied whether the model thinks.
+    aliases: dict[Lower, Word] = {}
+    implied_thinking: dict[Lower, Thinking] = {}
+    blind_models: frozenset[Word] = frozenset()
+    cheap_model: Word | None = None
+    # Where a response holds each thing. The first place that has it counts.
+    reasoning_fields: tuple[Word, ...] = ("reasoning_content", "reasoning")
+    cached_tokens: tuple[Word, ...] = (
+        "usage.prompt_cache_hit_tokens",
+        "usage.prompt_tokens_details.cached_tokens",
+        "usage.cached_tokens",
+    )
+    reasoning_tokens: tuple[Word, ...] = ("usage.completion_tokens_details.reasoning_tokens",)
+    finish_reasons: dict[str, Literal["stop", "length", "tool_calls", "content_filter", "error"]] = {}
+    model: tuple[ModelHabits, ...] = ()
 
     def canonical(self, model: str) -> str:
-        return self.aliases.get(model.lower(), model)
+        lowered = model.lower()
+        return lowered if lowered in self.models else self.aliases.get(lowered, model)
+
+    def for_model(self, model: str) -> Self:
+        changes = {
+            name: getattr(habits, name)
+            for habits in self.model
+            if any(fnmatchcase(model.lower(), pattern) for pattern in habits.names)
+            for name in habits.model_fields_set - {"names"}
+        }
+        return self.model_copy(update=changes) if changes else self
 
 
-FLASH, PRO = "deepseek-flash", "deepseek-v4-pro"
-DEEPSEEK = Profile(
-    "deepseek",
-    deepseek_rules=True,
-    models=(FLASH, PRO),
-    aliases={
-        PRO: PRO,
-        FLASH: FLASH,
-        "deepseek-chat": FLASH,
-        "deepseek-coder": FLASH,
-        "deepseek-reasoner": FLASH,
-        "deepseek-v4-flash": FLASH,
-        "deepseek-v4-flash-vision-exp": FLASH,
-        "deepseek-v4.1-flash": FLASH,
-    },
-    implied_thinking={"deepseek-chat": "off", "deepseek-coder": "off", "deepseek-reasoner": "high"},
-    blind_models=frozenset({PRO}),
-    cheap_model=FLASH,
-    context_tokens=1_048_576,
-    output_tokens=393_216,
-    tells_balance=True,
-)
-PLAIN = Profile("openai-compatible")
-PROFILES = {profile.name: profile for profile in (DEEPSEEK, PLAIN)}
+_TABLES = TypeAdapter(dict[Lower, dict[str, Any]])
+_PROFILES = TypeAdapter(dict[str, Profile])
+
+
+def read_profiles(path: Path, known: Mapping[str, Profile]) -> dict[str, Profile]:
+    """`known`, and the file's. A table with a known name, or with `like = "NAME"`, gives only what differs."""
+    return read_data_file(path, partial(_overlaid, known))
+
+
+def _overlaid(known: Mapping[str, Profile], data: dict[str, Any]) -> dict[str, Profile]:
+    profiles = dict(known)
+    for name, table in _TABLES.validate_python(data).items():
+        like = str(table.pop("like", name)).strip().lower()
+        if like != name and like not in profiles:
+            raise ValueError(f"{name} like: there is no provider {like!r} above it")
+        base = {each: getattr(profiles[like], each) for each in Profile.model_fields} if like in profiles else {}
+        if like != name:  # a key that is meant for the copy must not go to the original's address
+            base |= {"url": None, "hosts": ()}
+        profiles |= _PROFILES.validate_python({name: base | table | {"name": name}})
+    return profiles
+
+
+SHIPPED = read_profiles(Path(__file__).with_name("providers.toml"), {})
+DEEPSEEK, PLAIN = SHIPPED["deepseek"], SHIPPED["openai-compatible"]
 
 
 def profile_named(name: str) -> Profile:
-    try:
-        return PROFILES[name.strip().lower()]
-    except KeyError:
-        raise BridgeError(
-            "unknown_provider", f"There is no provider {name!r}; set ST_BRIDGE_PROVIDER to {' or '.join(PROFILES)}."
-        ) from None
+    return SHIPPED[name.strip().lower()]
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """Where a call goes. The key and headers stay out of `repr`, and so out of any traceback or log."""
+    """Where a call goes. What may hold a secret stays out of `repr`, and so out of any traceback or log."""
 
     profile: Profile
-    url: str
+    url: str = field(repr=False)
     key: str = field(default="", repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     # A host of the player's own choosing has its own model names, so they are sent as they came.
@@ -78,4 +136,5 @@ class Endpoint:
 
     def address_of(self, path: str) -> str:
         """DeepSeek serves nothing but completions under `/beta`."""
-        return self.url.strip().rstrip("/").removesuffix("/chat/completions").removesuffix("/beta") + path
+        base = self.url.strip().rstrip("/").removesuffix("/chat/completions").removesuffix("/beta")
+        return base.removesuffix(path) + path

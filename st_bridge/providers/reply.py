@@ -22,8 +22,6 @@ class _Details(_Shape):
 class _Usage(_Shape):
     prompt_tokens: Annotated[Count, Field(ge=1)]  # hosts that do not count send zeros
     completion_tokens: Count
-    prompt_cache_hit_tokens: Count | None = None
-    cached_tokens: Count | None = None
     prompt_tokens_details: _Details | None = None
     completion_tokens_details: _Details | None = None
 
@@ -64,8 +62,7 @@ def read_usage(data: Any) -> Usage | None:
     except ValidationError:
         return None
     prompt, output = usage.prompt_tokens_details or _Details(), usage.completion_tokens_details or _Details()
-    spellings = (usage.prompt_cache_hit_tokens, prompt.cached_tokens, usage.cached_tokens)
-    hits = next((count for count in spellings if count is not None), None)
+    hits = prompt.cached_tokens
     misses = usage.prompt_tokens - (hits or 0)
     return Usage(hits, misses, usage.completion_tokens, output.reasoning_tokens or 0) if misses >= 0 else None
 
@@ -86,7 +83,11 @@ class Chunk:
 
     @property
     def choice(self) -> dict[str, Any]:
-        return next((each for each in self.data.get("choices") or () if not each.get("index")), {})
+        choices: list[dict[str, Any]] = self.data.get("choices") or []
+        for each in choices:
+            if not each.get("index"):
+                return each
+        return {}
 
     @property
     def finish_reason(self) -> str | None:
@@ -102,7 +103,13 @@ class Chunk:
 
     @property
     def reasoning(self) -> str:
-        return _text(self.message.get("reasoning_content") or self.message.get("reasoning"))
+        return _text(self.message.get("reasoning_content"))
+
+    @property
+    def tool_text(self) -> str:
+        """The names and arguments of the tools that it calls."""
+        functions = [call.get("function") for call in self.message.get("tool_calls") or ()]
+        return "".join(_text(value) for each in functions if isinstance(each, dict) for value in each.values())
 
 
 def _text(value: object) -> str:
@@ -138,7 +145,7 @@ class Reply:
     @property
     def given_up(self) -> bool:
         """The provider failed, though under HTTP 200."""
-        return self.finish_reason in ("insufficient_system_resource", "aborted")
+        return self.finish_reason in ("insufficient_system_resource", "aborted", "error")
 
     def add(self, chunk: Chunk) -> None:
         self._content.append(chunk.content)
@@ -148,7 +155,6 @@ class Reply:
         self.finish_reason = chunk.finish_reason or self.finish_reason
         # Some hosts send the usage twice: the last one counts, and they are never added.
         self.usage = read_usage(chunk.data.get("usage")) or self.usage
-        for call in chunk.message.get("tool_calls") or ():
+        if chunk.message.get("tool_calls"):
             self.calls_tools = True
-            if isinstance(function := call.get("function"), dict):
-                self._tool_text += map(_text, function.values())
+            self._tool_text.append(chunk.tool_text)

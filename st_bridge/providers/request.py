@@ -4,13 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from st_bridge.providers.call import Call, Message, text_of
+from st_bridge.providers.call import COMMON_SWITCHES, Call, Message, text_of
 from st_bridge.providers.shaping import opening_thought, shape
 
-# Reasoning draws on `max_tokens`, so a player's limit of 300 would be spent before the reply began.
-THINKING_TOKENS = {"off": 0, "low": 8_000, "high": 16_000, "max": 32_000}
-MOST_STOPS = 16
-RANGES = {"temperature": (0, 2), "top_p": (1e-6, 1), "presence_penalty": (-2, 2), "frequency_penalty": (-2, 2)}
 MOST_LOGPROBS = 20
 COUNT_MARGIN = 512  # our count of a prompt leaves out the provider's markers, and its words on tools and thinking
 
@@ -29,10 +25,11 @@ class Request:
 
 def build_request(call: Call, prompt_tokens: int) -> Request:
     endpoint = call.endpoint
-    deepseek = endpoint.profile.deepseek_rules
-    body: dict[str, Any] = {name: value for name, value in call.options.items() if value is not None}
+    deepseek = call.profile.deepseek_rules
+    unsent = call.profile.dropped_fields | (COMMON_SWITCHES if call.can_switch_thinking else set())
+    body = {name: value for name, value in call.options.items() if value is not None and name not in unsent}
     body["model"] = call.model if endpoint.keeps_model_names else call.served_model
-    if call.stream:
+    if call.stream and "stream_options" not in unsent:
         body["stream_options"] = {"include_usage": True}
     # The models that want the newer name refuse the older one. DeepSeek ignores the newer.
     if call.reply_limit and (deepseek or "max_completion_tokens" not in body):
@@ -41,9 +38,15 @@ def build_request(call: Call, prompt_tokens: int) -> Request:
     body["stream"] = call.stream  # the front end can read only what it asked for
     messages = shape(call.messages, call.shaping, deepseek=deepseek)
     prefilled = False
+    for name, (low, high) in call.profile.ranges.items():
+        if isinstance(body.get(name), int | float):
+            body[name] = min(max(body[name], low), high)
+    if call.profile.most_stops:
+        _limit_stops(body, call.profile.most_stops)
+    if call.can_switch_thinking:
+        _set_thinking(body, call, prompt_tokens)
     if deepseek:
         _repair_sampling(body)
-        _set_thinking(body, call, prompt_tokens)
         messages = _repair_json_mode(body, messages)
         _repair_tools(body, messages, thinks=call.thinks)
         prefilled = _mark_prefill(body, messages, call)
@@ -54,16 +57,13 @@ def build_request(call: Call, prompt_tokens: int) -> Request:
 
 def prefill_of(call: Call) -> Literal["reply", "open thought"] | None:
     """What a prefill has begun. Once the reply has, DeepSeek closes the reasoning at once."""
-    if not call.messages or call.messages[-1]["role"] != "assistant":
+    if not (call.profile.deepseek_rules and call.messages) or call.messages[-1]["role"] != "assistant":
         return None
     request = build_request(call, prompt_tokens=0)
     return None if not request.prefilled else "reply" if request.body["messages"][-1]["content"] else "open thought"
 
 
 def _repair_sampling(body: dict[str, Any]) -> None:
-    for name, (low, high) in RANGES.items():
-        if isinstance(body.get(name), int | float):
-            body[name] = min(max(body[name], low), high)
     seed = body.pop("seed", None)
     if isinstance(seed, int) and seed >= 0:  # front ends send -1 for "random"
         body["seed"] = seed % 2**63
@@ -73,24 +73,31 @@ def _repair_sampling(body: dict[str, Any]) -> None:
     top_logprobs = body.pop("top_logprobs", None)
     if body.get("logprobs") and isinstance(top_logprobs, int):
         body["top_logprobs"] = min(max(top_logprobs, 0), MOST_LOGPROBS)
+
+
+def _limit_stops(body: dict[str, Any], most: int) -> None:
     stop = body.pop("stop", [])
     stops = [each for each in (stop if isinstance(stop, list) else [stop]) if isinstance(each, str) and each]
     if stops:
-        body["stop"] = list(dict.fromkeys(stops))[:MOST_STOPS]
+        body["stop"] = list(dict.fromkeys(stops))[:most]
 
 
 def _set_thinking(body: dict[str, Any], call: Call, prompt_tokens: int) -> None:
-    """Both models think unless told not to, so the switch goes out on every call."""
-    body["thinking"] = {"type": "enabled" if call.thinks else "disabled"}
-    body.pop("reasoning_effort", None)
-    if call.thinks:
-        body["reasoning_effort"] = call.thinking
-    profile = call.endpoint.profile
-    if call.reply_limit and profile.context_tokens and profile.output_tokens:
+    """Many models think unless told not to, so the switch goes out on every call."""
+    profile = call.profile
+    assert profile.thinking
+    for name in profile.thinking.names:
+        body.pop(name, None)
+    body |= profile.thinking.at(call.thinking)
+    if not call.reply_limit:
+        return
+    limits = [call.reply_limit + call.thinking_room, profile.output_tokens]
+    if profile.context_tokens:
         # Tools and a schema become prompt text too, of at most a token for each character of their JSON.
         unseen = len(json.dumps([body.get("tools"), body.get("response_format")]))
-        room = profile.context_tokens - prompt_tokens - unseen - COUNT_MARGIN
-        body["max_tokens"] = max(1, min(call.reply_limit + THINKING_TOKENS[call.thinking], profile.output_tokens, room))
+        limits.append(profile.context_tokens - prompt_tokens - unseen - COUNT_MARGIN)
+    name = "max_tokens" if "max_tokens" in body else "max_completion_tokens"
+    body[name] = max(1, min(limit for limit in limits if limit is not None))
 
 
 def _repair_json_mode(body: dict[str, Any], messages: list[Message]) -> list[Message]:

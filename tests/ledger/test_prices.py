@@ -142,7 +142,7 @@ def test_an_empty_file_changes_nothing(shipped, own_prices):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CORRECTION.encode("gbk"), "save the file as UTF-8"),
+        (CORRECTION.encode("gbk"), "save it as UTF-8"),
         (CORRECTION.replace('"USD"', "USD"), "line 5"),
         (CORRECTION.replace("USD", "RMB"), "'USD' or 'CNY'"),
         (CORRECTION.replace("0.2", "-0.2"), "price #1 base miss"),
@@ -162,7 +162,7 @@ def test_a_broken_file_is_named_with_the_cause(own_prices, tmp_path, text, cause
 
 def test_a_folder_in_the_files_place_is_named(tmp_path):
     (tmp_path / "prices.toml").mkdir()
-    with pytest.raises(BridgeError, match="cannot use the prices"):
+    with pytest.raises(BridgeError, match="cannot use"):
         PriceList.load(tmp_path)
 
 

@@ -96,10 +96,11 @@ async def test_a_broken_reply_is_kept_estimated_and_never_repeated(
     sandbox.fail(Fault(kind, after=after))
     answer = await doors.tavern(stream=stream)
     assert says(answer, code, "Continue")
-    assert (answer.status, answer.content) == ((200, "One two three") if stream and after else (502, ""))
+    has_text = after if stream else kind == "cut"
+    assert (answer.status, answer.content) == ((200, "One two three") if has_text else (502, ""))
     assert len(sandbox.requests) == 1
     [row] = rows()
-    assert (row.outcome, row.estimated, row.output_tokens) == ("cut", True, after if stream else 0)
+    assert (row.outcome, row.estimated, row.output_tokens) == ("cut", True, 3 if has_text else 0)
     assert row.miss_tokens > 0
 
 

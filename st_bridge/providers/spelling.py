@@ -1,0 +1,87 @@
+"""Puts a provider's answer into one spelling: reasoning in `reasoning_content`, counts where OpenAI has them."""
+
+from typing import Any
+
+from st_bridge.providers.inline import InlineThought
+from st_bridge.providers.profiles import Profile
+from st_bridge.providers.reply import Chunk
+
+ENVELOPE = {"id": "", "created": 0, "model": ""}  # strict clients want all three in every event
+MOST_CHOICES = 128
+
+
+class Respelling:
+    """For one answer. The provider's own fields stay beside ours, for a client that knows them."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._thoughts: dict[int, InlineThought] = {}
+        self._last: dict[str, Any] = {}
+
+    def apply(self, chunk: Chunk, *, is_whole: bool) -> None:
+        self._last = data = chunk.data
+        for choice in data.get("choices") or ():
+            if (reason := choice.get("finish_reason")) in self._profile.finish_reasons:
+                choice["finish_reason"] = self._profile.finish_reasons[reason]
+            if choice.get("usage") and not data.get("usage"):  # as in Kimi's streams
+                data["usage"] = choice["usage"]
+            self._part_reasoning(choice, is_last=is_whole or bool(reason))
+        if isinstance(data.get("usage"), dict):
+            _copy_count(data, self._profile.cached_tokens, "prompt_tokens_details", "cached_tokens")
+            _copy_count(data, self._profile.reasoning_tokens, "completion_tokens_details", "reasoning_tokens")
+
+    def rest(self) -> Chunk | None:
+        """What was held back as the possible start of a mark, when a stream ends with no finish reason."""
+        choices = [
+            {"index": index, "delta": {"reasoning_content": parts[0], "content": parts[1]}, "finish_reason": None}
+            for index, thought in self._thoughts.items()
+            if any(parts := thought.flush())
+        ]
+        return self._chunk(choices) if choices else None
+
+    def heartbeat(self) -> Chunk:
+        """Says nothing but that the provider is still there."""
+        return self._chunk([{"index": 0, "delta": {}, "finish_reason": None}])
+
+    def _chunk(self, choices: list[dict[str, Any]]) -> Chunk:
+        envelope = {name: self._last.get(name, blank) for name, blank in ENVELOPE.items()}
+        return Chunk({**envelope, "object": "chat.completion.chunk", "choices": choices})
+
+    def _part_reasoning(self, choice: dict[str, Any], *, is_last: bool) -> None:
+        place = "message" if choice.get("message") and not choice.get("delta") else "delta"
+        message = choice.get(place) or {}
+        spellings = (message.get(name) for name in self._profile.reasoning_fields)
+        reasoning = next((each for each in spellings if each and isinstance(each, str)), "")
+        if inline := self._inline(choice.get("index") or 0):
+            if reasoning:
+                inline.expect_no_thought()
+            content = message.get("content") or ""
+            thought, reply = inline.feed(content)
+            last_thought, last_reply = inline.flush() if is_last else ("", "")
+            reasoning += thought + last_thought
+            if reply + last_reply != content:
+                message["content"] = reply + last_reply
+        if reasoning:
+            message["reasoning_content"] = reasoning
+        if message:
+            choice[place] = message
+
+    def _inline(self, index: int) -> InlineThought | None:
+        marks = self._profile.thought_marks
+        if marks and index not in self._thoughts and len(self._thoughts) < MOST_CHOICES:
+            self._thoughts[index] = InlineThought(marks, is_open=self._profile.starts_in_thought)
+        return self._thoughts.get(index)
+
+
+def _copy_count(data: dict[str, Any], paths: tuple[str, ...], group: str, name: str) -> None:
+    """A count that the provider leaves out stays out: it is unknown, which is not zero."""
+    count = next((found for path in paths if (found := _at(data, path)) is not None), None)
+    details = data["usage"].get(group) or {}
+    if isinstance(details, dict) and (count is not None or name in details):
+        data["usage"][group] = {**details, name: count}
+
+
+def _at(data: Any, path: str) -> Any:
+    for step in path.split("."):
+        data = data.get(step) if isinstance(data, dict) else None
+    return data
