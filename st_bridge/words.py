@@ -4,11 +4,12 @@ The catalogues in `locales/` are keyed by the English, which is also what a miss
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 ENGLISH = "en"
 LANGUAGES = (ENGLISH, "zh-cn", "zh-tw")
@@ -33,6 +34,27 @@ def say(marked: str, /) -> str:
 def joined(items: Iterable[str]) -> str:
     """A list inside a sentence."""
     return tr(", ").join(items)
+
+
+def complaint(problem: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, as part of a sentence. The kinds that only a program can cause stay in English."""
+    limits = problem.get("ctx", {})
+    match problem["type"]:
+        case "greater_than_equal":
+            return tr("it must be {least:,} or more", least=limits["ge"])
+        case "greater_than":
+            return tr("it must be more than {least:,}", least=limits["gt"])
+        case "less_than_equal":
+            return tr("it must be {most:,} or less", most=limits["le"])
+        case "less_than":
+            return tr("it must be less than {most:,}", most=limits["lt"])
+        case "int_from_float" | "int_parsing" | "int_type":
+            return tr("it must be a whole number")
+        case "string_too_long":
+            return tr("it may have at most {most:,} characters", most=limits["max_length"])
+        case "too_long":
+            return tr("it may have at most {most:,} items", most=limits["max_length"])
+    return str(problem["msg"]).removeprefix("Value error, ")
 
 
 @contextmanager
