@@ -1,7 +1,5 @@
 """`st-bridge ledger`: every call and what it cost, as a table, JSON or CSV."""
 
-import csv
-import io
 import json
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,18 +7,13 @@ from decimal import Decimal
 from pathlib import Path
 
 import click
-import regex
 from tabulate import tabulate  # type: ignore[import-untyped, unused-ignore]
 
 from st_bridge.config import Config
 from st_bridge.ledger import Ledger, PriceList, Row
-from st_bridge.ledger.rows import money_text
+from st_bridge.ledger.export import csv_text, visible
+from st_bridge.ledger.repricing import reprice as price_again
 from st_bridge.store import open_database
-
-# What a terminal would obey: control codes, line breaks, and the marks that reverse the text after them.
-CONTROLS = regex.compile(r"[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]")
-# Spreadsheets in East Asian locales take the full-width signs for formulas too.
-FORMULA_SIGNS = tuple("=+-@＝＋－＠")
 
 # The chat comes last because its name is long, and often in characters of double width.
 HEADERS = ("Time (UTC)", "User", "Purpose", "Model", "Outcome", "Hit", "Miss", "Output", "Cost", "Chat")
@@ -52,7 +45,7 @@ def ledger(as_json: bool, as_csv: bool, reprice: bool, home: Path | None) -> Non
     if as_json:
         _write(json.dumps([row.model_dump(mode="json") for row in rows], indent=2) + "\n")
     elif as_csv:
-        _write(_csv(rows))
+        _write(csv_text(rows))
     elif rows:
         _write(_table(rows))
 
@@ -63,7 +56,7 @@ def _read(config: Config, reprice: bool) -> list[Row]:
     with closing(open_database(config.database_path)) as db:
         book = Ledger(db, prices)
         if reprice:
-            _write(f"Rows whose cost changed: {book.reprice():,}.\n", err=True)
+            _write(f"Rows whose cost changed: {price_again(book):,}.\n", err=True)
         return list(book.rows())
 
 
@@ -72,36 +65,13 @@ def _write(text: str, err: bool = False) -> None:
     click.echo(text.encode("utf-8", "backslashreplace"), nl=False, err=err)
 
 
-def _visible(text: str) -> str:
-    return CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode("ascii"), text)
-
-
-def _csv(rows: list[Row]) -> str:
-    output = io.StringIO()
-    writer = csv.DictWriter(output, list(Row.model_fields))
-    writer.writeheader()
-    for row in rows:
-        cells = {name: _csv_cell(value) for name, value in row.model_dump(mode="json").items()}
-        writer.writerow(cells | {"cost": None if row.cost is None else money_text(row.cost)})
-    return output.getvalue()
-
-
-def _csv_cell(value: object) -> object:
-    if isinstance(value, bool):
-        return json.dumps(value)
-    if isinstance(value, str):
-        text = _visible(value)
-        return f"'{text}" if text.lstrip().startswith(FORMULA_SIGNS) else text
-    return value
-
-
 def _table(rows: list[Row]) -> str:
     lines = [
         [
             f"{row.time:%Y-%m-%d %H:%M:%S}",
-            *map(_visible, (row.user, row.purpose, row.model, row.outcome)),
+            *map(visible, (row.user, row.purpose, row.model, row.outcome)),
             *_figures([row]),
-            _visible(row.chat),
+            visible(row.chat),
         ]
         for row in rows
     ]
@@ -122,7 +92,7 @@ def _figures(rows: list[Row]) -> list[str]:
         f"{sum(hits):,}" if hits else "?",
         f"{sum(row.miss_tokens for row in rows):,}",
         f"{sum(row.output_tokens for row in rows):,}",
-        f"{amount} {_visible(rows[0].currency)}",
+        f"{amount} {visible(rows[0].currency)}",
     ]
 
 

@@ -6,11 +6,12 @@ from datetime import datetime, timedelta
 from st_bridge.context.lanes import Lane, shared_pieces, tools_hash
 from st_bridge.context.plan import MEMORY, Plan, listed
 from st_bridge.providers import Call
+from st_bridge.words import phrase, say, tr
 
 # DeepSeek caches in blocks of 128 tokens and withholds the last, so this much is never a miss worth naming.
 TOLERANCE = 400
 LONG_PAUSE = timedelta(hours=3)
-NOTHING = "Nothing to fix: it is paid once."
+NOTHING = phrase("Nothing to fix: it is paid once.")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ def diagnose(lane: Lane, plan: Plan, call: Call, hits: int, now: datetime, *, ed
         return None
     if lane.tools != tools_hash(call):
         return Cause(
-            "tools", "The tools or the reply format changed.", "Keep function calling on or off for a whole chat."
+            "tools",
+            tr("The tools or the reply format changed."),
+            tr("Keep function calling on or off for a whole chat."),
         )
     shared = shared_pieces(lane, plan.pieces)
     identical = sum(piece.tokens for piece in plan.pieces[:shared])
@@ -36,11 +39,11 @@ def diagnose(lane: Lane, plan: Plan, call: Call, hits: int, now: datetime, *, ed
         is_lagging = hits >= lane.settled - TOLERANCE and now - lane.time <= LONG_PAUSE
         return None if is_lagging else _provider_cause(now - lane.time)
     if plan.budget is None:
-        where = lane.pieces[shared].title or "the history"
+        where = lane.pieces[shared].title or tr("the history")
         return Cause(
             "unarranged",
-            f"The prompt was sent as it came, and differed from the last one at {where}.",
-            "Turn on “Keep the cache” for this card, and turn off any script that merges messages.",
+            tr("The prompt was sent as it came, and differed from the last one at {where}.", where=where),
+            tr("Turn on “Keep the cache” for this card, and turn off any script that merges messages."),
         )
     return _first_difference(lane, plan, shared, edited=edited)
 
@@ -48,12 +51,17 @@ def diagnose(lane: Lane, plan: Plan, call: Call, hits: int, now: datetime, *, ed
 def _provider_cause(pause: timedelta) -> Cause:
     if pause > LONG_PAUSE:
         return Cause(
-            "expired", f"The cache had expired after a pause of {pause / timedelta(hours=1):.0f} hours.", NOTHING
+            "expired",
+            tr("The cache had expired after a pause of {hours} hours.", hours=round(pause / timedelta(hours=1))),
+            say(NOTHING),
         )
     return Cause(
         "provider",
-        "The provider did not use its cache, though the prompt began as before.",
-        "If this keeps happening behind a proxy or reseller, it may spread calls over accounts: use DeepSeek directly.",
+        tr("The provider did not use its cache, though the prompt began as before."),
+        tr(
+            "If this keeps happening behind a proxy or reseller, it may spread calls over accounts:"
+            " use DeepSeek directly."
+        ),
     )
 
 
@@ -65,37 +73,44 @@ def _first_difference(lane: Lane, plan: Plan, shared: int, *, edited: bool) -> C
         is_gone = old.zone == "head" and all(piece.hash != old.hash for piece in plan.pieces)
         title = old.title if is_gone or new.zone != "head" else new.block.title
         if edited:
-            return Cause("edited", f"You changed {title}.", NOTHING)
+            return Cause("edited", tr("You changed {title}.", title=title), say(NOTHING))
         if plan.reasons.restless or plan.event != "turned":
             return _head_cause(plan, title)
     if not plan.event and (old.label == MEMORY or (new.zone, new.block.label) == ("story", MEMORY)):
-        return Cause("memory", "You changed the memory, or one of its settings.", NOTHING)
+        return Cause("memory", tr("You changed the memory, or one of its settings."), say(NOTHING))
     if plan.event == "rebuilt":
         return Cause(
-            "rebuilt", "A message that was already summarised changed, so the summary was made again.", NOTHING
+            "rebuilt", tr("A message that was already summarised changed, so the summary was made again."), say(NOTHING)
         )
     if plan.event == "widened":
-        return Cause("widened", "The summary has more room than it had, so it was made again, longer.", NOTHING)
+        return Cause(
+            "widened", tr("The summary has more room than it had, so it was made again, longer."), say(NOTHING)
+        )
     if plan.event == "turned" or "story" in (old.zone, new.zone):
         return Cause(
-            "chapter", "The history was compressed, as planned.", "Compress it less often to pay this less often."
+            "chapter",
+            tr("The history was compressed, as planned."),
+            tr("Compress it less often to pay this less often."),
         )
     if old.label.startswith("lore:"):
-        return Cause("lore", f"The text of {old.title} changed, or it was switched off.", NOTHING)
+        return Cause("lore", tr("The text of {title} changed, or it was switched off.", title=old.title), say(NOTHING))
     depth = sum(bool(piece.block.message_id) for piece in plan.pieces[shared + 1 :])
     return Cause(
         "message",
-        f"The message {depth} from the end was edited, deleted, hidden or rewritten by a regex.",
-        "If it happens on every turn, a regex with a depth limit is the cause: raise that depth above 6.",
+        tr("The message {depth} from the end was edited, deleted, hidden or rewritten by a regex.", depth=depth),
+        tr("If it happens on every turn, a regex with a depth limit is the cause: raise that depth above 6."),
     )
 
 
 def _head_cause(plan: Plan, title: str) -> Cause:
     restless = plan.reasons.restless
     if not restless and any(notice.code == "lore_shed" for notice in plan.reasons.notices):
-        return Cause("shed", "Constant lore was left out, to keep to the budget.", "Raise the budget.")
+        return Cause("shed", tr("Constant lore was left out, to keep to the budget."), tr("Raise the budget."))
     return Cause(
         "changing",
-        f"Something in {listed(restless) or title} changed by itself, such as a clock, a dice roll or a variable.",
-        "If it keeps changing, ST Bridge moves it to the end by itself. Or put it at depth 0.",
+        tr(
+            "Something in {title} changed by itself, such as a clock, a dice roll or a variable.",
+            title=listed(restless) or title,
+        ),
+        tr("If it keeps changing, ST Bridge moves it to the end by itself. Or put it at depth 0."),
     )

@@ -1,12 +1,21 @@
-"""The record of explained cache misses."""
+"""The record of explained cache misses, and the prompts that it takes to show one."""
 
+import json
+from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 
 from pydantic import BaseModel
 from sqlite_utils import Database
 
-from st_bridge.ledger.rows import Money
+from st_bridge.context.lanes import Lane, Lanes, shared_pieces
+from st_bridge.context.plan import Piece, tokens_of
+from st_bridge.context.sides import Sides, side_by_side
+from st_bridge.ledger.rows import Money, time_text
+from st_bridge.prose import mend
+from st_bridge.turn import Turn
+
+_SENT_TEXT = "SELECT text FROM sent_texts JOIN chats ON key = sent_texts.chat WHERE hash = ? AND +user = ? LIMIT 1"
 
 
 class Miss(BaseModel):
@@ -25,10 +34,40 @@ class Misses:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def add(self, user: str, chat: str, miss: Miss) -> None:
+    def add(self, user: str, chat: str, miss: Miss, **more: str | None) -> None:
         cost = f"{miss.cost:f}" if isinstance(miss.cost, Decimal) else None
-        self._db.table("misses").insert({"user": user, "chat": chat, **miss.model_dump(mode="json"), "cost": cost})
+        row = {**miss.model_dump(), "user": user, "chat": chat, "cost": cost, "time": time_text(miss.time), **more}
+        self._db.execute(f"INSERT INTO misses ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
+
+    def explain(self, turn: Turn, miss: Miss, lane: Lane, pieces: Sequence[Piece]) -> None:
+        """Record a miss with the place where `pieces` part from what the lane held."""
+        sides = self._sides(turn.user, lane, pieces) if miss.code not in ("tools", "expired", "provider") else None
+        self.add(turn.user, turn.chat, miss, card=turn.card, sides=sides.model_dump_json() if sides else None)
+
+    def keep_texts(self, turn: Turn, lanes: Lanes, pieces: Sequence[Piece]) -> None:
+        """A lane holds only hashes. This keeps the text of each, for as long as some lane of the chat holds it."""
+        chat = self._db.execute("SELECT key FROM chats WHERE user = ? AND id = ?", [turn.user, turn.chat]).fetchone()
+        if chat is None:
+            return
+        kept = {each for (each,) in self._db.execute("SELECT hash FROM sent_texts WHERE chat = ?", chat)}
+        held = {sent.hash for lane in lanes.lanes.values() for sent in lane.pieces if sent.zone != "tail"}
+        new = {piece.hash: piece.block.text for piece in pieces if piece.hash in held and piece.hash not in kept}
+        with self._db.atomic():
+            gone = "DELETE FROM sent_texts WHERE chat = ? AND hash IN (SELECT value FROM json_each(?))"
+            self._db.execute(gone, [*chat, json.dumps(list(kept - held))])
+            rows = [(*chat, each, mend(text)) for each, text in new.items()]
+            self._db.conn.executemany("INSERT INTO sent_texts VALUES (?, ?, ?)", rows)
 
     def latest(self, user: str, chat: str, most: int = 20) -> list[Miss]:
         query = "SELECT * FROM misses WHERE user = ? AND chat = ? ORDER BY id DESC LIMIT ?"
         return [Miss.model_validate(row) for row in self._db.query(query, [user, chat, most])]
+
+    def _sides(self, user: str, lane: Lane, pieces: Sequence[Piece]) -> Sides | None:
+        shared = shared_pieces(lane, pieces)
+        if shared >= min(len(lane.pieces), len(pieces)):
+            return None
+        old, new = lane.pieces[shared], pieces[shared].block
+        # From any chat of the user's, since a branch starts with its parent's lanes.
+        found = self._db.execute(_SENT_TEXT, [old.hash, user]).fetchone()
+        titled = ("" if new.message_id else new.title, mend(new.text))
+        return side_by_side((old.title, found[0]), titled, tokens_of(pieces[:shared])) if found else None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import stamina
 
 from st_bridge.errors import BridgeError
+from st_bridge.ledger.caps import Caps
 from st_bridge.ledger.rows import Entry, Ledger
 from st_bridge.providers import Call, Chunk, Client, Counter, NotRunError, Reply, ReplyLimit, Request, build_request
 
@@ -42,12 +43,15 @@ class Meter:
         self._client = client
         self._ledger = ledger
         self._counter = counter
+        self.caps = Caps(ledger)
 
     async def ask(self, call: Call, account: Account, purpose: str, prompt_tokens: int) -> Reply:
-        """Make a call whose answer nobody watches."""
+        """Make a side call, whose answer nobody watches."""
+        await self.caps.admit_side_call(account.user)
         reply = Reply()
         async for _ in self.stream(call, account, purpose, prompt_tokens, reply):
             pass
+        await self._ledger.db.until_unlocked()  # the caller is about to save what was paid for
         return reply
 
     async def stream(
@@ -59,6 +63,7 @@ class Meter:
         address, plain = (request.url(call.endpoint.url, beta=beta) for beta in (request.prefilled, False))
 
         async def begin() -> tuple[Chunk | None, AsyncGenerator[Chunk]]:
+            await self._ledger.db.until_unlocked()
             chunks = self._attempt(call, request, address, self._ledger.begin(entry, prompt_tokens), reply)
             return await anext(chunks, None), chunks
 

@@ -1,19 +1,26 @@
 """The ledger's rows: each is written before its call and settled after it."""
 
+import asyncio
 from collections.abc import Callable, Iterator
+from contextlib import closing
+from contextvars import copy_context
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar, cast
 
 from pydantic import BaseModel, PlainSerializer
 from sqlite_utils import Database
 
 from st_bridge.ledger.prices import PriceList
 from st_bridge.providers.reply import Usage
+from st_bridge.store import Store
+from st_bridge.store.folder import explaining, read_only
 
 # A number in JSON, where pydantic would write a string. A float prints as the same decimal up to 15 digits.
 Money = Annotated[Decimal, PlainSerializer(float, return_type=float, when_used="json")]
+Watcher = Callable[[dict[str, Any] | None, dict[str, Any]], None]  # a row as it was, if it was, and as it is
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -65,17 +72,36 @@ def money_text(amount: Decimal) -> str:
 
 
 class Ledger:
-    """Every method commits before it returns."""
+    """Every method commits before it returns, except that a row which cannot be settled now is settled later."""
 
-    def __init__(
-        self, db: Database, prices: PriceList, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
-    ) -> None:
+    def __init__(self, db: Store, prices: PriceList, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
         self.db = db
         self.prices = prices
+        self.edition = 0  # rises whenever costs change in a way that no watcher is told of
         self._clock = clock
+        self._watchers: list[Watcher] = []
 
     def now(self) -> datetime:
         return self._clock()
+
+    def watch(self, watcher: Watcher) -> None:
+        self._watchers.append(watcher)
+
+    def read(self, report: Callable[["Ledger"], T]) -> asyncio.Future[T]:
+        """Run a report in a thread, on the rows as they stand at this call, so that no stream waits for it."""
+        with explaining(self.db.path):
+            connection = read_only(self.db.path)
+            # A `Store` is bound to its thread, and all that it adds to a `Database` is for writing.
+            snapshot = Ledger(cast(Store, Database(connection, execute_plugins=False)), self.prices, self._clock)
+            connection.execute("BEGIN")
+            connection.execute("SELECT max(id) FROM ledger").fetchall()
+
+        def run() -> T:
+            with explaining(self.db.path), closing(connection):
+                return report(snapshot)
+
+        # Shielded, since a job that is cancelled before it starts would leave its connection open.
+        return asyncio.shield(asyncio.get_running_loop().run_in_executor(None, copy_context().run, run))
 
     def begin(self, entry: Entry, prompt_tokens: int) -> int:
         """Record a call that is about to be made. If the process dies, the row stands as an estimate."""
@@ -125,17 +151,22 @@ class Ledger:
         query = "SELECT count(*) FROM ledger WHERE user = ? AND time > ? AND purpose = ? AND chat = coalesce(?, chat)"
         return int(self.db.execute(query, [user, time_text(since), purpose, chat]).fetchone()[0])
 
-    def reprice(self) -> int:
-        """Price every row afresh from the current list, and return how many changed."""
-        # Priced before the write lock is taken, so that a running sidecar does not wait for it. A row that the
-        # sidecar settles meanwhile has another outcome by then, and is left alone.
-        changes = [
-            (cost, row["id"], row["outcome"])
-            for row in self.db.query("SELECT * FROM ledger")
-            if (cost := self._cost(row)) != row["cost"]
-        ]
-        with self.db.atomic():
-            return self.db.conn.executemany("UPDATE ledger SET cost = ? WHERE id = ? AND outcome = ?", changes).rowcount
+    def rows_after(self, user: str, row_id: int, most: int) -> list[Row]:
+        """A page of one user's rows, in the order in which they were written."""
+        query = "SELECT * FROM ledger WHERE id > ? AND +user = ? ORDER BY id LIMIT ?"
+        return list(map(Row.model_validate, self.db.query(query, [row_id, user, most])))
+
+    def price(self, row: dict[str, Any]) -> str | None:
+        """What a row of the table costs at its user's prices, as the table would hold it."""
+        if row["outcome"] == "refused":
+            return "0"  # known even where the price is not
+        prices, time = self.prices.for_user(row["user"]), datetime.fromisoformat(row["time"])
+        rate = prices.rate(row["provider"], row["model"], time, row["currency"])
+        return money_text(rate.cost(row["hit_tokens"], row["miss_tokens"], row["output_tokens"])) if rate else None
+
+    def cost_in(self, currency: str, row: dict[str, Any]) -> Decimal:
+        """What a row adds to a total in this currency."""
+        return Decimal((row["cost"] if row["currency"] == currency else self.price(row | {"currency": currency})) or 0)
 
     def _select(self, where: str, *values: str) -> Iterator[Row]:
         # The plus keeps SQLite from walking all of a user's rows by time just to spare itself the sorting.
@@ -150,19 +181,22 @@ class Ledger:
             "outcome": outcome,
             "estimated": True,
         }
-        row["cost"] = self._cost(row)
+        row["cost"] = self.price(row)
         cursor = self.db.execute(f"INSERT INTO ledger ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
         assert cursor.lastrowid is not None
+        self._tell(None, row)
         return cursor.lastrowid
 
     def _settle(self, row_id: int, **changes: Any) -> None:
-        table = self.db.table("ledger")
-        table.update(row_id, {**changes, "cost": self._cost(table.get(row_id) | changes)})
+        def write() -> None:
+            table = self.db.table("ledger")
+            before = table.get(row_id)
+            changes["cost"] = self.price(before | changes)
+            table.update(row_id, changes)
+            self._tell(before, before | changes)
 
-    def _cost(self, row: dict[str, Any]) -> str | None:
-        if row["outcome"] == "refused":
-            return "0"  # known even where the price is not
-        rate = self.prices.rate(row["provider"], row["model"], datetime.fromisoformat(row["time"]), row["currency"])
-        if rate is None:
-            return None
-        return money_text(rate.cost(row["hit_tokens"], row["miss_tokens"], row["output_tokens"]))
+        self.db.eventually(write)
+
+    def _tell(self, before: dict[str, Any] | None, row: dict[str, Any]) -> None:
+        for watcher in self._watchers:
+            watcher(before, row)

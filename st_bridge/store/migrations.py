@@ -182,3 +182,38 @@ def m007_memory(db: Database) -> None:
         db.execute(f"ALTER TABLE {table} ADD COLUMN chat TEXT NOT NULL DEFAULT ''")
     db.execute("ALTER TABLE summaries ADD COLUMN messages TEXT NOT NULL DEFAULT '[]'")  # JSON: their keys
     db.execute("CREATE INDEX messages_by_chat ON messages (user, chat)")
+
+
+@migrations()
+def m008_costs(db: Database) -> None:
+    db.execute("""
+        CREATE TABLE turn_notes (            -- what we know or estimate of a reply's call, apart from its billed usage
+            row INTEGER PRIMARY KEY REFERENCES ledger (id) ON DELETE CASCADE,
+            compressed INTEGER NOT NULL,     -- whether a chapter turned
+            stock_model TEXT NOT NULL,       -- from here on: the same turn as it would have gone without the bridge
+            stock_hit_tokens INTEGER NOT NULL,
+            stock_miss_tokens INTEGER NOT NULL,
+            stock_output_tokens INTEGER NOT NULL,
+            stock_cost TEXT                  -- in the currency of its row
+        )""")
+    db.execute("""
+        CREATE TABLE sent_texts (            -- the prompts that a chat's lanes last held, to show beside a miss
+            chat INTEGER NOT NULL REFERENCES chats (key) ON DELETE CASCADE,
+            hash TEXT NOT NULL,
+            text TEXT NOT NULL,
+            PRIMARY KEY (chat, hash)
+        )""")
+    db.execute("CREATE INDEX sent_texts_by_hash ON sent_texts (hash)")
+    db.execute("""
+        CREATE TABLE fixes (                 -- settings that were changed from the cost panel, so that it can undo them
+            user TEXT NOT NULL,
+            card TEXT NOT NULL,
+            reason TEXT NOT NULL,
+            name TEXT NOT NULL,
+            before TEXT NOT NULL,            -- JSON; null where the setting had not been set
+            after TEXT NOT NULL,
+            PRIMARY KEY (user, card, reason)
+        ) WITHOUT ROWID""")
+    db.execute("ALTER TABLE misses ADD COLUMN card TEXT NOT NULL DEFAULT ''")
+    db.execute("ALTER TABLE misses ADD COLUMN sides TEXT")  # JSON: both prompts around their first difference
+    db.execute("CREATE INDEX misses_by_time ON misses (user, time)")

@@ -1,3 +1,198 @@
+"""The cost panel's routes. Each report is made in a thread, from a snapshot of the ledger."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar
+
 from aiohttp import web
+from pydantic import BaseModel, Field
+from pydantic_core import to_json
+
+from st_bridge.ledger import Ledger, findings, reports
+from st_bridge.ledger.caps import Standing
+from st_bridge.ledger.export import csv_text, json_text
+from st_bridge.ledger.fixes import Fixes
+from st_bridge.ledger.repricing import reprice_user
+from st_bridge.ledger.sums import Books
+from st_bridge.web import gateway
+from st_bridge.web.requests import SERVICES, Key, Place, read_body, tavern_user
+from st_bridge.web.tavern_request import Connection, connection_call
 
 routes = web.RouteTableDef()
+T = TypeVar("T")
+EXPORTED_AT_ONCE = 2_000
+Offset = Annotated[int, Field(ge=-1439, le=1439)]  # minutes east of UTC
+Position = Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class Query(Place):
+    utc_offset: Offset = 0
+    span: reports.Span = "month"
+    page: Position = 0
+
+
+class BalanceQuery(BaseModel):
+    request: Connection | None = None
+
+
+class CapsChange(BaseModel):
+    utc_offset: Offset | None = None
+    go_on: Literal["once", "today", "ask"] | None = None
+    turn: Key = ""
+
+
+class FixChange(BaseModel):
+    card: Key
+    reason: Key
+    undo: bool = False
+
+
+class PricesChange(BaseModel):
+    own: dict[str, Any] | None = None
+
+
+class Export(BaseModel):
+    format: Literal["csv", "json"]
+    after: Position = 0
+
+
+@routes.post("/st/costs")
+async def costs(request: web.Request) -> web.Response:
+    services, query = request.app[SERVICES], await read_body(request, Query)
+
+    def glance(books: Books) -> dict[str, Any]:
+        ledger, user = books.ledger, books.user
+        provider = reports.last_provider(ledger, user) or services.profile.name
+        return {
+            **dict(reports.overview(ledger, user, query.chat, books.currency, query.utc_offset)),
+            "hours": ledger.prices.for_user(user).period(provider, ledger.now()),
+            "exact_counts": services.counter.exact,
+        }
+
+    return _json(await _read(request, glance))
+
+
+@routes.post("/st/costs/chats")
+async def chats(request: web.Request) -> web.Response:
+    return _json(await _read(request, lambda books: {"chats": reports.recent_chats(books.ledger, books.user)}))
+
+
+@routes.post("/st/costs/turns")
+async def turns(request: web.Request) -> web.Response:
+    query = await read_body(request, Query)
+    return _json(await _read(request, lambda books: reports.turn_costs(books, query.chat, query.page)))
+
+
+@routes.post("/st/costs/spending")
+async def spending(request: web.Request) -> web.Response:
+    query = await read_body(request, Query)
+    return _json(await _read(request, lambda books: reports.spending(books, query.span, query.utc_offset)))
+
+
+@routes.post("/st/costs/waste")
+async def waste(request: web.Request) -> web.Response:
+    query = await read_body(request, Query)
+
+    def find(books: Books) -> dict[str, Any]:
+        period = reports.span_period(books.ledger, books.user, query.span, query.utc_offset)
+        misses, cards = findings.dearest_misses(books, period), findings.dear_cards(books, period)
+        return {"currency": books.currency, "misses": misses, "cards": cards}
+
+    return _json(await _read(request, find))
+
+
+@routes.post("/st/costs/fix")
+async def fix(request: web.Request) -> web.Response:
+    fixes, body = Fixes(request.app[SERVICES].db, tavern_user(request)), await read_body(request, FixChange)
+    (fixes.undo if body.undo else fixes.apply)(body.card, body.reason)
+    return _json({"fix": fixes.offer(body.card, body.reason)})
+
+
+@routes.post("/st/costs/balance")
+async def balance(request: web.Request) -> web.Response:
+    """`funds` is null where the provider does not tell, or where the key is SillyTavern's and it is not asking."""
+    services, user = request.app[SERVICES], tavern_user(request)
+    connection = (await read_body(request, BalanceQuery)).request
+    if not connection and user != gateway.USER:
+        return _json({"funds": None})
+    endpoint = connection_call(request, connection).endpoint if connection else gateway.endpoint(services)
+    told = await services.client.balance(endpoint)
+    if told is None:
+        return _json({"funds": None})
+    outlook = await services.ledger.read(lambda ledger: reports.outlook(ledger, user, endpoint.profile.name, told))
+    return _json(outlook)
+
+
+@routes.post("/st/caps")
+async def caps(request: web.Request) -> web.Response:
+    """Takes the page's clock and any answer to the cap's question, and says how the caps stand."""
+    services, user = request.app[SERVICES], tavern_user(request)
+    body, caps = await read_body(request, CapsChange), services.meter.caps
+    if body.utc_offset is not None:
+        caps.set_clock(user, body.utc_offset)
+    if body.go_on == "today" or (body.go_on == "once" and body.turn):
+        caps.go_on(user, body.turn if body.go_on == "once" else "")
+    elif body.go_on == "ask":
+        caps.ask_again(user)
+    return _json(_caps_view(await caps.standing(user, services.settings.get(user))))
+
+
+@routes.post("/st/prices")
+async def prices(request: web.Request) -> web.Response:
+    """`own` replaces all of the user's edits."""
+    services, user = request.app[SERVICES], tavern_user(request)
+    if (own := (await read_body(request, PricesChange)).own) is not None:
+        services.ledger.prices.save(user, own)
+
+    def table(books: Books) -> dict[str, Any]:
+        prices = books.ledger.prices
+        current = prices.for_user(user).current(books.ledger.now())
+        return {
+            "currency": books.currency,
+            "current": [price for price in current if price["currency"] == books.currency],
+            "own": prices.table(user)["own"],
+            "unpriced": reports.unpriced_models(books),
+        }
+
+    return _json(await _read(request, table))
+
+
+@routes.post("/st/prices/reprice")
+async def reprice(request: web.Request) -> web.Response:
+    return _json({"changed": await reprice_user(request.app[SERVICES].ledger, tavern_user(request))})
+
+
+@routes.post("/st/costs/export")
+async def export(request: web.Request) -> web.Response:
+    """One part of the file. Ask again with the answer's `after` until that is null, and join the texts."""
+    body = await read_body(request, Export)
+
+    def part(books: Books) -> dict[str, Any]:
+        rows = books.ledger.rows_after(books.user, body.after, EXPORTED_AT_ONCE)
+        first, last = not body.after, len(rows) < EXPORTED_AT_ONCE
+        text = csv_text(rows, header=first) if body.format == "csv" else json_text(rows, first=first, last=last)
+        return {"text": text, "rows": len(rows), "after": None if last else rows[-1].id}
+
+    return _json(await _read(request, part))
+
+
+async def _read(request: web.Request, report: Callable[[Books], T]) -> T:
+    services, user = request.app[SERVICES], tavern_user(request)
+    currency = services.settings.get(user).currency
+
+    def run(snapshot: Ledger) -> T:
+        return report(Books(snapshot, user, currency))
+
+    return await services.ledger.read(run)
+
+
+def _json(answer: object) -> web.Response:
+    return web.Response(body=to_json(answer), content_type="application/json")
+
+
+def _caps_view(standing: Standing) -> dict[str, Any]:
+    uses = {use.name: {"cap": float(use.cap), "spent": float(use.spent), "stage": use.stage} for use in standing.uses}
+    reached = None
+    if (use := standing.tightest) and use.stage == "reached":
+        waived = standing.consent.until if standing.consent and not standing.consent.turn else None
+        reached = {"text": standing.summary, "until": use.period.end, "waived_until": waived}
+    return {"currency": standing.currency, "uses": uses, "reached": reached}

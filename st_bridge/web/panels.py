@@ -1,19 +1,15 @@
 """What the page's panels read and change."""
 
-from typing import Annotated, Any
+from typing import Any
 
 from aiohttp import web
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from st_bridge.ledger import overview
+from st_bridge.ledger.renaming import rename_card
 from st_bridge.settings import READY_SHARES, Scope, SettingsStore
 from st_bridge.web.requests import SERVICES, Key, Place, read_body, tavern_user
 
 routes = web.RouteTableDef()
-
-
-class CostsQuery(Place):
-    utc_offset: Annotated[int, Field(ge=-1439, le=1439)] = 0  # minutes east
 
 
 class SettingsChange(Place):
@@ -24,14 +20,6 @@ class SettingsChange(Place):
 class CardRename(BaseModel):
     old: Key
     new: Key
-
-
-@routes.post("/st/costs")
-async def costs(request: web.Request) -> web.Response:
-    services, user = request.app[SERVICES], tavern_user(request)
-    query = await read_body(request, CostsQuery)
-    totals = overview(services.ledger, user, query.chat, services.settings.get(user).currency, query.utc_offset)
-    return web.json_response({**totals.model_dump(mode="json"), "exact_counts": services.counter.exact})
 
 
 @routes.post("/st/settings")
@@ -46,8 +34,10 @@ async def settings(request: web.Request) -> web.Response:
 
 @routes.post("/st/card-renamed")
 async def card_renamed(request: web.Request) -> web.Response:
+    services, user = request.app[SERVICES], tavern_user(request)
     body = await read_body(request, CardRename)
-    request.app[SERVICES].settings.rename_card(tavern_user(request), body.old, body.new)
+    services.settings.rename_card(user, body.old, body.new)
+    await rename_card(services.ledger, user, body.old, body.new)
     return web.json_response({})
 
 

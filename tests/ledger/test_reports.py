@@ -24,14 +24,11 @@ def panel(ledger, currency="USD", offset=0):
 
 def test_a_user_with_no_calls_sees_nothing_of_anothers(ledger, call):
     call(user="bo")
-    counts = dict.fromkeys(["calls", "hit_tokens", "miss_tokens", "output_tokens", "reasoning_tokens", "unpriced"], 0)
-    nothing = counts | {"hit_rate": None, "cost": 0, "estimated": False}
-    assert panel(ledger).model_dump(mode="json") == {
-        "currency": "USD",
-        "last_turn": nothing,
-        "chat": nothing,
-        "today": nothing,
-    }
+    periods = panel(ledger).model_dump(mode="json", exclude={"currency"})
+    assert list(periods) == ["last_turn", "chat", "today", "month"]
+    for totals in periods.values():
+        assert not any(totals.values())
+        assert (totals["cost"], totals["hit_tokens"], totals["hit_rate"]) == (0, 0, None)
 
 
 def test_the_last_turn_takes_its_side_calls_but_is_never_one(ledger, call):

@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from st_bridge.ledger import Ledger
+from st_bridge.ledger.repricing import reprice
 from st_bridge.providers.reply import Usage
 from st_bridge.store import open_database
 
@@ -115,6 +116,6 @@ def test_reprice_applies_the_current_list(ledger, entry, own_prices):
         from = 2026-01-01
         base = { hit = 0, miss = 2, output = 0 }
     """)
-    assert ledger.reprice() == 1
+    assert reprice(ledger) == 1
     assert [row.cost for row in ledger.rows()] == [Decimal("0.00015"), Decimal("0.002"), 0]
-    assert ledger.reprice() == 0
+    assert reprice(ledger) == 0

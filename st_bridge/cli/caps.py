@@ -1,0 +1,47 @@
+"""`st-bridge caps`: the spending caps, for players who have no page to be asked in."""
+
+import asyncio
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from st_bridge.config import Config
+from st_bridge.ledger import Ledger, PriceList
+from st_bridge.ledger.caps import Caps
+from st_bridge.ledger.money import spell
+from st_bridge.settings import SettingsStore
+from st_bridge.store import open_database
+from st_bridge.web.gateway import USER
+
+STAGES = {"under": "", "near": " (near)", "no_side_calls": " (side calls are paused)", "reached": " (reached)"}
+
+
+@click.command()
+@click.option("--day", type=float, metavar="SUM", help="Set the cap for a day. 0 removes it.")
+@click.option("--month", type=float, metavar="SUM", help="Set the cap for a month. 0 removes it.")
+@click.option("--go-on", is_flag=True, help="Let turns past a cap that is reached, until midnight.")
+@click.option("--user", default=USER, metavar="HANDLE", help="A SillyTavern user, in place of the gateway.")
+@click.option(
+    "--home",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="The data folder. The plugin's is _st-bridge in SillyTavern's data folder.",
+)
+def caps(day: float | None, month: float | None, go_on: bool, user: str, home: Path | None) -> None:
+    """Show or change the spending caps. A running sidecar follows at once."""
+    config = Config(home=home.expanduser()) if home else Config()
+    with closing(open_database(config.database_path)) as db:
+        settings, keeper = SettingsStore(db), Caps(Ledger(db, PriceList.load(config.home)))
+        given = {"cap_day": day, "cap_month": month}
+        settings.change(user, "user", "", {name: cap or None for name, cap in given.items() if cap is not None})
+        if go_on:
+            keeper.go_on(user)
+        standing = asyncio.run(keeper.standing(user, settings.get(user)))
+    for use in standing.uses:
+        spent, cap = spell(use.spent, standing.currency), spell(use.cap, standing.currency)
+        click.echo(f"{'Today' if use.name == 'day' else 'This month'}: {spent} of {cap}{STAGES[use.stage]}")
+    if not standing.uses:
+        click.echo("No cap is set. Set one with --day or --month.")
+    elif standing.consent and not standing.consent.turn:
+        click.echo("Turns go on until midnight.")

@@ -1,0 +1,101 @@
+"""Estimates what a turn would have sent and hit without the bridge. Where it must guess, it favours stock."""
+
+import zlib
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import takewhile
+
+from st_bridge.context.lanes import LIFETIME
+from st_bridge.context.layout import Record
+from st_bridge.context.plan import Plan
+from st_bridge.context.sizes import prompt_tokens
+from st_bridge.ledger.notes import StockCall
+from st_bridge.providers import Counter, Usage
+from st_bridge.story import Chat
+from st_bridge.turn import Block, Turn
+
+CACHE_BLOCK = 128  # DeepSeek caches in blocks of this many tokens, and withholds the last
+SLICE = 512  # characters; how finely two heads are compared
+MEASURED_MESSAGES = 400  # older ones are taken to be of the same mean size
+MOST_SPEAKERS = 12
+
+
+class StockPrompt(Record):
+    time: datetime
+    head: tuple[int, ...]  # a checksum for each slice of what stands above the history
+    messages: int
+    first: str  # the oldest message that a gateway client sent
+    steady: int  # tokens up to the first text that is placed at a depth
+
+
+class StockPrompts(Record):
+    """The last one of each speaker."""
+
+    prompts: dict[str, StockPrompt] = {}
+
+    def after(self, card: str, prompt: StockPrompt) -> "StockPrompts":
+        others = [each for each in self.prompts.items() if each[0] != card][-MOST_SPEAKERS:]
+        return StockPrompts(prompts={**dict(others), card: prompt})
+
+
+def estimate_stock(
+    turn: Turn, chat: Chat, plan: Plan, usage: Usage, before: StockPrompt | None, counter: Counter, now: datetime
+) -> tuple[StockCall, StockPrompt]:
+    """The front end's own blocks are the stock prompt, but for how much history it would have kept."""
+
+    def size(blocks: Sequence[Block]) -> int:
+        return prompt_tokens((block.message for block in blocks), counter)
+
+    head = list(takewhile(lambda block: not block.message_id, turn.blocks))
+    history = [block for block in turn.blocks if block.message_id]
+    measured = history[-MEASURED_MESSAGES:]
+    messages = len(history) if turn.kind == "gateway" else max(len(chat.story) - len(chat.prologue), len(history))
+    # The provider counts a little more than the messages, and would for stock too.
+    billed, hit = (usage.hit_tokens or 0) + usage.miss_tokens, usage.hit_tokens or 0
+    fixed = size([block for block in turn.blocks if not block.message_id]) + plan.overhead
+    whole = fixed + size(measured) * messages // max(len(measured), 1) + min(max(billed - plan.tokens, -64), 64)
+    limit = _limit(turn)
+    is_full = limit is not None and whole > limit
+    tokens = max(limit - size(measured) // max(2 * len(measured), 1), fixed) if limit and is_full else whole
+
+    unsteady = len(head) + sum(1 for _ in takewhile(lambda block: block.message_id, turn.blocks[len(head) :]))
+    text = "".join(block.text for block in head).encode(errors="replace")
+    prompt = StockPrompt(
+        time=now,
+        head=tuple(zlib.crc32(text[at : at + SLICE]) for at in range(0, len(text), SLICE)),
+        messages=messages,
+        first=history[0].message_id if history and turn.kind == "gateway" else "",
+        steady=tokens - size(turn.blocks[unsteady:]) + _reply_tokens(turn, usage, unsteady),
+    )
+    if before is None or now - before.time > LIFETIME or (not hit and plan.event == "" and _is_alike(before, prompt)):
+        hits = hit  # the provider's cache was as cold, or as warm, for stock as for us
+    else:
+        shared = _shared_tokens(before, prompt, size(head), tokens, is_full=is_full)
+        hits = max(min(shared, tokens) // CACHE_BLOCK - 1, 0) * CACHE_BLOCK
+    hits = 0 if usage.hit_tokens is None else min(hits, tokens)
+    return StockCall(turn.call.served_model, hits, tokens - hits, turn.call.thinks), prompt
+
+
+def _limit(turn: Turn) -> int | None:
+    """A gateway client that names a budget would have had to keep to it by itself."""
+    budget = turn.overrides.get("budget")
+    return turn.context_limit or (budget if isinstance(budget, int) else None)
+
+
+def _reply_tokens(turn: Turn, usage: Usage, unsteady: int) -> int:
+    """A reply is cached too, and counts if nothing stands between it and the history."""
+    return usage.output_tokens if unsteady == len(turn.blocks) and not usage.reasoning_tokens else 0
+
+
+def _is_alike(before: StockPrompt, prompt: StockPrompt) -> bool:
+    return (before.head, before.first) == (prompt.head, prompt.first)
+
+
+def _shared_tokens(before: StockPrompt, prompt: StockPrompt, head_tokens: int, tokens: int, *, is_full: bool) -> int:
+    if before.head != prompt.head:
+        same = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(before.head, prompt.head, strict=False)))
+        return head_tokens * min(same + 1, len(prompt.head)) // max(len(prompt.head), 1)
+    if before.first == prompt.first and before.messages == prompt.messages:
+        return tokens  # a swipe
+    # A full window drops its oldest message, and all that follows the head is new.
+    return head_tokens if is_full or before.first != prompt.first else before.steady
