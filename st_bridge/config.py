@@ -14,6 +14,8 @@ class Config(BaseSettings):
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("st-bridge", appauthor=False))
     upstream: str = "https://api.deepseek.com"
     provider: str = "deepseek"
+    provider_key: SecretStr | None = None  # the gateway's key for any provider; it wins over DEEPSEEK_API_KEY
+    model: str = ""  # what the gateway's `auto` stands for, where that is not the profile's first model
     token: SecretStr | None = None
     hosts: str = ""  # names besides loopback's that the sidecar answers to, with commas; * is any
     origins: str = ""  # web pages that may call it, such as https://chat.example, with commas

@@ -22,6 +22,7 @@ from st_bridge.providers import Call, Chunk, Reply, fault_in
 from st_bridge.routing import Calibration, Decision, LastRoute, Price, Route, Situation, decide
 from st_bridge.services import Services
 from st_bridge.side_calls import cheap_call
+from st_bridge.store import StoreError
 from st_bridge.story import Chat
 from st_bridge.thoughts import Ask, Thought, without_past_reasoning
 from st_bridge.tools import Toolbox
@@ -74,6 +75,8 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
     # Say what was done to it. A page shows each notice once; a gateway client gets them with every reply.
     job = follow_up.scene_job(services, turn, past, plan, account)
     notices = [
+        *(Notice("repaired", text) for text in [services.repairs.untold(turn.user)] if text),
+        *turn.notices,
         *plan.reasons.notices,
         *memory.notices,
         *advise(plan, settings, price(call).rate, services.counter, new_head=edited or not view.turns),
@@ -94,6 +97,7 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
         ):
             services.states.save(turn.user, chat_id, state)
         services.memory.keep(turn, memory.held)
+        services.repairs.mark_told(turn.user)
         services.last_prompts.put(turn.user, turn.chat, LastPrompt.of(plan, notices, call, price(call).warm_tokens))
 
     def send(call: Call, reply: Reply) -> AsyncGenerator[Chunk]:
@@ -107,7 +111,7 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
         async with aclosing(chunks), aclosing(_with_thought(services, chunks, reply, thinking)) as events:
             async for event in events:
                 if not taken and turn.chat and not turn.is_aside:
-                    with _sparing_the_reply("keep its plan"):
+                    with _sparing_the_reply("keep its plan"), services.db.atomic():
                         keep_plan()
                 taken = True
                 yield event
@@ -130,6 +134,8 @@ def _sparing_the_reply(task: str) -> Iterator[None]:
     """The reply is paid for by now. Lost bookkeeping costs at most a cache miss."""
     try:
         yield
+    except StoreError as error:
+        log.warning("A turn could not %s. %s", task, error.message)
     except Exception:
         log.exception("A turn could not %s.", task)
 

@@ -14,14 +14,15 @@ from st_bridge.context.vocabulary import provide_vocabulary
 from st_bridge.ledger import Ledger, PriceList
 from st_bridge.ledger.meter import Meter
 from st_bridge.memory import Layers, Meaning, Memory, SceneWriter, StoryPast, Summaries, Transfer
-from st_bridge.providers import Client, profile_named
+from st_bridge.providers import Client, Providers
 from st_bridge.recall import Recaller
 from st_bridge.settings import Settings, SettingsStore
-from st_bridge.store import ChatStates, open_database
+from st_bridge.store import ChatStates, RepairNews, open_database
 from st_bridge.story import Archive, Chat
 from st_bridge.thoughts import Summariser
 
 log = logging.getLogger(__name__)
+LOCK_SECONDS = 0.02  # every stream stands still while a statement waits; longer waits are `until_unlocked`
 
 
 class Services:
@@ -29,9 +30,12 @@ class Services:
 
     def __init__(self, config: Config, counter: TokenCounter | None = None, client: Client | None = None) -> None:
         self.config = config
-        self.profile = profile_named(config.provider)
+        self.providers = Providers(config)
+        self.profile = self.providers.profile
         prices = PriceList.load(config.home)
         self.db = open_database(config.database_path)
+        self.db.block_at_most(LOCK_SECONDS)
+        self.repairs = RepairNews(self.db)
         self.counter = counter or TokenCounter()
         self.settings = SettingsStore(self.db)
         self.archive = Archive(self.db)
@@ -42,7 +46,8 @@ class Services:
         self.summaries = Summaries(self.db)
         self.scenes = SceneWriter(self.summaries, self.meter, self.ledger, self.counter, self.in_background)
         recaller = Recaller(self.db, self.counter)
-        self.memory = Memory(self.db, recaller, Meaning(config, self.ledger, recaller), self.in_background)
+        meaning = Meaning(config, self.client, self.ledger, recaller)
+        self.memory = Memory(self.db, recaller, meaning, self.in_background)
         self.transfer = Transfer(self.db, self.archive, self.summaries, self.memory)
         self.images = Images(self.db, self.meter)
         self.thoughts = Summariser(self.db, self.meter, self.ledger, self.counter, self.in_background)

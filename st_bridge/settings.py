@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 from sqlite_utils import Database
 
 from st_bridge.errors import BridgeError
+from st_bridge.words import complaint, tr
 
 Scope = Literal["user", "card", "chat"]
 PER_CARD: Scope = "card"
@@ -37,7 +38,7 @@ class Shares(BaseModel):
     @model_validator(mode="after")
     def _add_up(self) -> Self:
         if (total := self.card + self.recent + self.summary + self.system) != 100:
-            raise ValueError(f"the four shares must add up to 100, not {total}")
+            raise ValueError(tr("the four shares must add up to 100, not {total}", total=total))
         return self
 
 
@@ -139,7 +140,7 @@ class SettingsStore:
     def change(self, user: str, scope: Scope, target: str, changes: Mapping[str, Any]) -> None:
         """Store all of the changes or none. `None` resets a setting."""
         if (scope == "user") == bool(target):
-            raise BridgeError("bad_setting", "Open a character's chat first, then change this setting.")
+            raise BridgeError("bad_setting", tr("Open a character's chat first, then change this setting."))
         checked = _checked(scope, changes)
         with self._db.atomic():
             for name in changes:
@@ -164,13 +165,15 @@ class SettingsStore:
 def _checked(scope: Scope, changes: Mapping[str, Any]) -> dict[str, Any]:
     for name in changes:
         if name not in Settings.model_fields:
-            raise BridgeError("bad_setting", f"There is no setting called {name!r}.")
+            raise BridgeError("bad_setting", tr("There is no setting called {name!r}.", name=name))
         if scope != "user" and scope not in Settings.model_fields[name].metadata:
-            raise BridgeError("bad_setting", f"The setting {name!r} cannot be set for one {scope}.")
+            for_card = tr("The setting {name!r} cannot be set for one card.", name=name)
+            for_chat = tr("The setting {name!r} cannot be set for one chat.", name=name)
+            raise BridgeError("bad_setting", for_card if scope == "card" else for_chat)
     try:
         settings = Settings.model_validate({name: value for name, value in changes.items() if value is not None})
     except ValidationError as error:
         problem = error.errors()[0]
-        reason = problem["msg"].removeprefix("Value error, ")
-        raise BridgeError("bad_setting", f"The setting {problem['loc'][0]!r} was not changed: {reason}.") from error
+        text = tr("The setting {name!r} was not changed: {reason}.", name=problem["loc"][0], reason=complaint(problem))
+        raise BridgeError("bad_setting", text) from error
     return settings.model_dump(mode="json")

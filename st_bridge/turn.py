@@ -71,7 +71,7 @@ class Injection:
 
 @dataclass(frozen=True)
 class Sources:
-    """What the front end knows of how its prompt was made. The gateway knows none of it."""
+    """What the front end knows of how its prompt was made. A gateway client tells none of it."""
 
     lore: Sequence[Lore] = ()
     lore_versions: Mapping[str, str] = field(default_factory=dict)  # of every enabled entry, fired or not
@@ -98,6 +98,7 @@ class Turn:
     context_limit: int | None = None  # the front end's own limit for a prompt
     overrides: Mapping[str, object] = field(default_factory=dict)  # settings for this turn alone
     deepseek: Endpoint | None = None  # the player's own DeepSeek account, whichever provider the chat is on
+    notices: Sequence[Notice] = ()  # from whatever built its blocks
 
     @property
     def is_aside(self) -> bool:

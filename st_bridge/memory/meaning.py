@@ -9,7 +9,7 @@ from st_bridge.errors import BridgeError
 from st_bridge.ledger import Ledger
 from st_bridge.ledger.meter import Account
 from st_bridge.prose import rough_tokens
-from st_bridge.providers import PLAIN, Call, Endpoint
+from st_bridge.providers import PLAIN, Call, Client, Endpoint
 from st_bridge.recall import DEFAULT_MODEL, Embedder, LocalEmbedder, Recaller, RemoteEmbedder, Vector
 from st_bridge.settings import Settings
 from st_bridge.words import tr
@@ -45,8 +45,8 @@ class _Booked:
 
 
 class Meaning:
-    def __init__(self, config: Config, ledger: Ledger, recaller: Recaller) -> None:
-        self._config, self._ledger, self._recaller = config, ledger, recaller
+    def __init__(self, config: Config, client: Client, ledger: Ledger, recaller: Recaller) -> None:
+        self._config, self._client, self._ledger, self._recaller = config, client, ledger, recaller
         self._local: LocalEmbedder | None = None
 
     def model_name(self, settings: Settings) -> str:
@@ -65,7 +65,7 @@ class Meaning:
             raise BridgeError("no_semantic", tr("Semantic recall needs the name of the endpoint's embedding model."))
         url, key = self._config.embeddings_url, self._config.embeddings_key
         endpoint = Endpoint(PLAIN, url, key.get_secret_value() if key else "") if url else replace(chat, profile=PLAIN)
-        return _Booked(RemoteEmbedder(endpoint, model), Call(endpoint, model), account, self._ledger)
+        return _Booked(RemoteEmbedder(self._client, endpoint, model), Call(endpoint, model), account, self._ledger)
 
     async def vector(self, line: str, embedder: Embedder) -> Vector | None:
         try:

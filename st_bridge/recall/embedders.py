@@ -9,16 +9,14 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
-import aiohttp
-from pydantic import BaseModel, FiniteFloat, ValidationError
+from pydantic import BaseModel, FiniteFloat
 
 from st_bridge.errors import BridgeError
-from st_bridge.providers import Endpoint
-from st_bridge.providers.failures import provider_words
+from st_bridge.providers import Client, Endpoint, NotRunError
 from st_bridge.words import tr
 
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-_TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=20)
+_SECONDS = 120
 
 
 class Embedder(Protocol):
@@ -81,46 +79,27 @@ class _Answer(BaseModel):
 class RemoteEmbedder:
     """`endpoint.url` is the base URL, as for chat: `/embeddings` is added to it."""
 
-    def __init__(self, endpoint: Endpoint, model: str) -> None:
+    def __init__(self, client: Client, endpoint: Endpoint, model: str) -> None:
         require("numpy")
         self.model = model
+        self._client = client
         self._endpoint = endpoint
 
     async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
-        status, body = await self._post({"model": self.model, "input": list(texts)})
-        if status != 200:
-            said = provider_words(body.decode(errors="replace"), self._endpoint)
-            reason = f"HTTP {status}: {said}" if said else f"HTTP {status}"
-            raise _failed(
-                tr(
-                    "The embeddings endpoint refused the request ({reason}); check its address, the model and the key.",
-                    reason=reason,
-                )
-            )
+        body = {"model": self.model, "input": list(texts)}
         try:
-            rows = _Answer.model_validate_json(body).data
-        except ValidationError as error:
-            raise _failed(
-                tr("The embeddings endpoint answered with something other than embeddings; check its address.")
-            ) from error
-        return [row.embedding for row in sorted(rows, key=lambda row: row.index)]
-
-    async def _post(self, body: dict[str, Any]) -> tuple[int, bytes]:
-        key = self._endpoint.key.strip()
-        headers = ({"Authorization": f"Bearer {key}"} if key else {}) | dict(self._endpoint.headers)
-        url = f"{self._endpoint.url.rstrip('/').removesuffix('/embeddings')}/embeddings"
-        try:
-            # A redirect is not followed, so that the key and the story go only to the address that was set.
-            async with (
-                aiohttp.ClientSession(timeout=_TIMEOUT) as session,
-                session.post(url, json=body, headers=headers, allow_redirects=False) as response,
-            ):
-                return response.status, await response.read()
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise _failed(
-                tr("The embeddings endpoint could not be reached; check your network, its address and the key.")
-            ) from error
+            answer = await self._client.fetch(self._endpoint, "/embeddings", _Answer.model_validate, body, _SECONDS)
+        except NotRunError as error:
+            raise BridgeError("embeddings", _explained(error), 502) from None
+        return [row.embedding for row in sorted(answer.data, key=lambda row: row.index)]
 
 
-def _failed(text: str) -> BridgeError:
-    return BridgeError("embeddings", text, 502)
+def _explained(error: NotRunError) -> str:
+    if error.http_status is None:
+        return tr("The embeddings endpoint could not be reached; check your network, its address and the key.")
+    if error.http_status == 200:
+        return tr("The embeddings endpoint answered with something other than embeddings; check its address.")
+    return tr(
+        "The embeddings endpoint refused the request ({reason}); check its address, the model and the key.",
+        reason=f"HTTP {error.http_status}: {error.said}" if error.said else f"HTTP {error.http_status}",
+    )

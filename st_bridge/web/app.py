@@ -10,10 +10,24 @@ from st_bridge import __version__
 from st_bridge.config import Config
 from st_bridge.errors import BridgeError
 from st_bridge.services import Services
-from st_bridge.web import costs, doctor, gateway, guards, inspector, library, limits, panels, studio, tavern, thoughts
+from st_bridge.web import (
+    costs,
+    doctor,
+    drawer,
+    gateway,
+    guards,
+    inspector,
+    library,
+    limits,
+    panels,
+    studio,
+    tavern,
+    thoughts,
+)
 from st_bridge.web.language import follow_language
 from st_bridge.web.relay import error_response, internal_fault
 from st_bridge.web.requests import SERVICES
+from st_bridge.web.storage import add_storage_guard
 from st_bridge.web.studio_page import add_studio
 from st_bridge.words import tr
 
@@ -41,9 +55,10 @@ def create_app(config: Config, make_services: Callable[[Config], Services] = Ser
     app.on_response_prepare.append(guards.add_browser_headers)
     app.cleanup_ctx.append(lifetime)
     app.router.add_get("/health", _health)
-    for module in (gateway, tavern, panels, costs, inspector, thoughts, studio, library, doctor):
+    for module in (gateway, tavern, panels, drawer, costs, inspector, thoughts, studio, library, doctor):
         app.add_routes(module.routes)
     add_studio(app)
+    add_storage_guard(app)
     return app
 
 

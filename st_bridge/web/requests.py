@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from st_bridge.errors import BridgeError
 from st_bridge.services import Services
 from st_bridge.web.limits import MOST_MESSAGE_CHARACTERS, MOST_MESSAGES, check_values
-from st_bridge.words import tr
+from st_bridge.words import complaint, tr
 
 SERVICES = web.AppKey("services", Services)
 Body = TypeVar("Body", bound=BaseModel)
@@ -85,7 +85,7 @@ async def read_body(request: web.Request, shape: type[Body]) -> Body:
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         where = ".".join(map(str, problem["loc"])) or "/"
-        text = tr("The request is not valid at {where}: {problem}.", where=where, problem=problem["msg"])
+        text = tr("The request is not valid at {where}: {problem}.", where=where, problem=complaint(problem))
         raise BridgeError("bad_request", text) from None
 
 

@@ -83,15 +83,16 @@ async def prepare(request: web.Request) -> web.Response:
     body = await read_body(request, Prepare)
     known = services.archive.chat(user, body.chat)
     try:
-        chat = services.archive.update(
-            known, body.messages, keep=body.keep, base=body.base, name=body.name, card=body.group or body.card
-        )
+        with services.db.atomic():  # only a chat's first listing inherits, so the two must not come apart
+            chat = services.archive.update(
+                known, body.messages, keep=body.keep, base=body.base, name=body.name, card=body.group or body.card
+            )
+            if body.parent and not known.revision:
+                chat = services.transfer.branch(chat, body.parent)
     except StaleError:
         return web.json_response({"stale": True})
     except MissingTextError as error:
         return web.json_response({"missing": error.indexes})
-    if body.parent and not known.revision:
-        chat = services.transfer.branch(chat, body.parent)
     settings = services.settings.get(user, body.card, body.chat)
     layout = services.states.load(user, body.chat, Layout)
     budget = base_budget(settings, body.context_limit, None).tokens

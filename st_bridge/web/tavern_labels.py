@@ -6,30 +6,31 @@ from pydantic import BaseModel
 
 from st_bridge.turn import Block, Part
 from st_bridge.web.requests import ChatMessage, Key
+from st_bridge.words import phrase, say, tr
 
 KNOWN: dict[str, tuple[Part, str]] = {
-    "main": ("preset", "the main prompt"),
-    "jailbreak": ("preset", "the post-history instructions"),
-    "newMainChat": ("preset", "the new-chat line"),
-    "groupNudge": ("preset", "the group nudge"),
-    "continueNudge": ("preset", "the continue nudge"),
-    "impersonate": ("preset", "the impersonation prompt"),
-    "quietPrompt": ("preset", "an extension's request"),
-    "charDescription": ("card", "the card's description"),
-    "charPersonality": ("card", "the card's personality"),
-    "scenario": ("card", "the scenario"),
-    "personaDescription": ("card", "your persona"),
-    "dialogueExamples": ("card", "the example dialogue"),
-    "newChat": ("card", "the example dialogue"),
-    "worldInfoBefore": ("lore", "the lore before the card"),
-    "worldInfoAfter": ("lore", "the lore after the card"),
-    "authorsNote": ("injection", "the author's note"),
-    "summary": ("injection", "the Summarize extension's summary"),
-    "vectorsMemory": ("injection", "Vector Storage's messages"),
-    "vectorsDataBank": ("injection", "Vector Storage's files"),
-    "smartContext": ("injection", "Smart Context's messages"),
-    "chatHistory": ("injection", "an injection into the chat"),
-    "bias": ("prefill", "the start of the reply"),
+    "main": ("preset", phrase("the main prompt")),
+    "jailbreak": ("preset", phrase("the post-history instructions")),
+    "newMainChat": ("preset", phrase("the new-chat line")),
+    "groupNudge": ("preset", phrase("the group nudge")),
+    "continueNudge": ("preset", phrase("the continue nudge")),
+    "impersonate": ("preset", phrase("the impersonation prompt")),
+    "quietPrompt": ("preset", phrase("an extension's request")),
+    "charDescription": ("card", phrase("the card's description")),
+    "charPersonality": ("card", phrase("the card's personality")),
+    "scenario": ("card", phrase("the scenario")),
+    "personaDescription": ("card", phrase("your persona")),
+    "dialogueExamples": ("card", phrase("the example dialogue")),
+    "newChat": ("card", phrase("the example dialogue")),
+    "worldInfoBefore": ("lore", phrase("the lore before the card")),
+    "worldInfoAfter": ("lore", phrase("the lore after the card")),
+    "authorsNote": ("injection", phrase("the author's note")),
+    "summary": ("injection", phrase("the Summarize extension's summary")),
+    "vectorsMemory": ("injection", phrase("Vector Storage's messages")),
+    "vectorsDataBank": ("injection", phrase("Vector Storage's files")),
+    "smartContext": ("injection", phrase("Smart Context's messages")),
+    "chatHistory": ("injection", phrase("an injection into the chat")),
+    "bias": ("prefill", phrase("the start of the reply")),
 }
 
 
@@ -59,11 +60,13 @@ def unsquashed_texts(blocks: Sequence[Block]) -> frozenset[str]:
 
 def _block(message: ChatMessage, label: Label | None) -> Block:
     if label is None:
-        return Block(message.plain(), "injection", "extension", "text that an extension added")
+        return Block(message.plain(), "injection", "extension", tr("text that an extension added"))
     if label.message:
         part: Part = "prefill" if label.continued else "history"
-        return Block(message.plain(), part, "chatHistory", "a chat message", label.message, label.thought)
+        return Block(message.plain(), part, "chatHistory", tr("a chat message"), label.message, label.thought)
     # Examples and injections are numbered, and their numbers shift from turn to turn.
     name = "chatHistory" if label.identifier.startswith("chatHistory-") else label.identifier.split(" ")[0]
-    part, title = KNOWN.get(name, ("preset", f"the prompt “{label.title or name}”"))
-    return Block(message.plain(), part, name, title)
+    if name not in KNOWN:
+        return Block(message.plain(), "preset", name, tr("the prompt “{title}”", title=label.title or name))
+    part, title = KNOWN[name]
+    return Block(message.plain(), part, name, say(title))

@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from st_bridge.errors import BridgeError
-from st_bridge.providers import DEEPSEEK, PLAIN, Call, Endpoint, Profile, Shaping, Thinking, effort_level
+from st_bridge.providers import Call, Endpoint, Profile, Shaping, Thinking, effort_level
 from st_bridge.services import Services
 from st_bridge.web.custom_boxes import read_fields, read_headers, read_names
 from st_bridge.web.requests import SERVICES, ChatRequest, Key
@@ -43,15 +43,13 @@ class TavernRequest(ChatRequest, Connection):
     json_schema: dict[str, Any] | None = None
 
 
-def profile_for(services: Services, source: str, model: str) -> Profile:
-    if source == "deepseek":
-        return services.profile
-    return DEEPSEEK if model.lower().startswith("deepseek-") else PLAIN
+def profile_for(services: Services, source: str, model: str, url: str = "") -> Profile:
+    return services.profile if source == "deepseek" else services.providers.custom(url, model)
 
 
 def own_deepseek(request: web.Request) -> Endpoint | None:
     key = unquote(request.headers.get("X-Bridge-DeepSeek-Key", ""))
-    return Endpoint(DEEPSEEK, request.app[SERVICES].config.upstream, key) if key else None
+    return request.app[SERVICES].providers.deepseek_source(key) if key else None
 
 
 def connection_call(request: web.Request, body: Connection) -> Call:
@@ -81,7 +79,7 @@ def tavern_call(
 
 
 def _endpoint(services: Services, body: Connection, key: str) -> Endpoint:
-    profile = profile_for(services, body.chat_completion_source, body.model)
+    profile = profile_for(services, body.chat_completion_source, body.model, body.custom_url or "")
     if body.chat_completion_source == "custom":
         if not body.custom_url:
             raise BridgeError("no_address", tr("The Custom source has no address; enter one under API Connections."))
@@ -98,7 +96,7 @@ def _endpoint(services: Services, body: Connection, key: str) -> Endpoint:
         return Endpoint(profile, body.reverse_proxy, body.proxy_password or "")
     if not key:
         raise BridgeError("no_key", tr("SillyTavern holds no DeepSeek key; enter yours under API Connections."), 401)
-    return Endpoint(profile, services.config.upstream, key)
+    return services.providers.deepseek_source(key)
 
 
 def _reply_limit(body: TavernRequest, endpoint: Endpoint) -> int | None:

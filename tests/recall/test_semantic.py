@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from st_bridge.errors import BridgeError
-from st_bridge.providers import PLAIN, Endpoint
+from st_bridge.providers import PLAIN, Client, Endpoint
 from st_bridge.recall import LocalEmbedder, Query, Recaller, RemoteEmbedder
 
 ALLERGY = "Shellfish make my throat swell."
@@ -86,14 +86,18 @@ async def test_what_is_forgotten_during_a_call_is_not_stored(recaller, write):
 
 
 @pytest.fixture
-def serve(aiohttp_server):
+async def serve(aiohttp_server):
+    client = Client()
+
     async def serve(handler):
         app = web.Application()
         app.router.add_post("/v1/embeddings", handler)
         server = await aiohttp_server(app)
-        return RemoteEmbedder(Endpoint(PLAIN, f"http://127.0.0.1:{server.port}/v1/", "sk-not-a-real-key"), "small")
+        endpoint = Endpoint(PLAIN, f"http://127.0.0.1:{server.port}/v1/", "sk-not-a-real-key")
+        return RemoteEmbedder(client, endpoint, "small")
 
-    return serve
+    yield serve
+    await client.close()
 
 
 async def test_an_endpoint_embeds_and_a_failure_loses_nothing(recaller, write, serve):
