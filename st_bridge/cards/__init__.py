@@ -4,6 +4,7 @@ from st_bridge.cards.chat_file import ChatFile, ChatMessage, parse_chat, read_ch
 from st_bridge.cards.model import Card, DepthPrompt, Entry, EntryRole, Flavor, Logic, Lorebook, Position, Trigger
 from st_bridge.cards.parsing import ParsedFile, parse_file
 from st_bridge.cards.pictures import Portrait
+from st_bridge.cards.writing import write_book, write_card
 
 __all__ = [
     "Card",
@@ -22,4 +23,6 @@ __all__ = [
     "parse_chat",
     "parse_file",
     "read_chat",
+    "write_book",
+    "write_card",
 ]

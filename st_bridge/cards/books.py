@@ -29,6 +29,12 @@ def is_book(fields: Fields) -> bool:
     return fields.has("entries") or (dialect_of(fields) is not None and isinstance(fields.peek("data"), list))
 
 
+def is_entry(value: object) -> bool:
+    """Some sites export a book as a bare list of them."""
+    fields = Fields(value if isinstance(value, dict) else {}, Warnings())
+    return fields.has("key", "keys") and fields.has("content")
+
+
 def read_book(fields: Fields, file: str) -> Lorebook:
     if str(fields.peek("spec")).lower() == "lorebook_v3":
         fields.pop("spec")

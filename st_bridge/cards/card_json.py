@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from st_bridge.cards.books import read_book, read_triggers, spec_book, triggers_json, with_triggers
+from st_bridge.cards.limits import broken
 from st_bridge.cards.loose import Fields, Warnings, kind_of, present
 from st_bridge.cards.model import FLAVOR, Card, DepthPrompt, Flavor, Lorebook
 from st_bridge.words import tr
@@ -45,6 +46,8 @@ _FLAVOR_COPIES = {
 def is_card(fields: Fields) -> bool:
     if str(fields.peek("spec")).lower().startswith("chara_card"):
         return True
+    if {name.lower() for name in fields.rest} == {"name", "description"}:
+        return True
     holders = [fields, *([Fields(data, Warnings())] if isinstance(data := fields.peek("data"), dict) else [])]
     return any(each.has(*_ONLY_CARDS, *_OLDER) and not each.has("entries") for each in holders)
 
@@ -54,9 +57,11 @@ def read_card(outer: Fields, file: str, stem: str) -> Card:
         outer.pop(name)
     data = outer.inner("data")
     flat = _take_fields(outer)
-    if not data.rest:
+    if is_flat := not data.rest:
         data, outer = outer, Fields({}, outer.warnings)
     values = flat | _take_fields(data)
+    if not values and not data.has("character_book"):
+        raise broken(tr("The card in {file} has no name, description or greeting; download it again.", file=file))
     values["name"] = values.get("name", "").strip() or flat.get("name", "").strip()
     if not values["name"]:
         values["name"] = stem
@@ -71,7 +76,7 @@ def read_card(outer: Fields, file: str, stem: str) -> Card:
         for copy, field in _FLAVOR_COPIES.items():
             values[field] = values.get(field) or Fields(source.rest, data.warnings).take(kind_of(Card, field), copy)
         values["flavor"] = Flavor(**source.take_all(Flavor, _FLAVOR), unknown=source.rest)
-    if data is not outer and not outer.rest:  # in V1 they stand alone, and SillyTavern looks for them here
+    if is_flat:  # in V1 they stand alone, and SillyTavern looks for them here
         extensions.rest |= {name: data.pop(name) for name in ("talkativeness", "fav") if data.has(name)}
     return Card(
         **present(values),

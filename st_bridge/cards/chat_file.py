@@ -1,17 +1,22 @@
 """Reads a SillyTavern chat: JSON Lines, with a header unless it is an old group log, and a message on each line."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from st_bridge.cards.card_json import is_card
+from st_bridge.cards.json_text import check_json_size, text_of, whole
+from st_bridge.cards.limits import JSON_BYTES, MESSAGES, broken, read_bytes, too_large
+from st_bridge.cards.loose import Fields, Warnings
 from st_bridge.errors import BridgeError
 from st_bridge.prose import fingerprint
 from st_bridge.story import Line, Role
+from st_bridge.words import tr
 
+_MESSAGE_FIELDS = ("mes", "swipes")
 _HEADER_FIELDS = ("chat_metadata", "user_name", "character_name", "create_date")
-_EXPORT = "export the chat from SillyTavern as JSONL"
 
 
 @dataclass(frozen=True)
@@ -40,99 +45,105 @@ class ChatFile:
         ]
 
 
-def read_chat(path: Path) -> ChatFile:
+def is_chat_record(value: object) -> bool:
+    """A flat card has a `create_date` too."""
+    record = Fields(value if isinstance(value, dict) else {}, Warnings())
+    return record.has(*_MESSAGE_FIELDS, *_HEADER_FIELDS) and not is_card(record) and not record.has("entries")
+
+
+def is_chat(data: bytes) -> bool:
     try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise BridgeError("bad_chat", f"{path} cannot be read ({error.strerror}); check the path.") from error
-    return parse_chat(data, str(path))
+        return is_chat_record(next(_records(data, ""), (0, None))[1])
+    except BridgeError:
+        return False
 
 
-def parse_chat(data: bytes, source: str = "the chat") -> ChatFile:
-    header: dict[str, Any] | None = None
+def read_chat(path: Path) -> ChatFile:
+    return parse_chat(read_bytes(path), str(path))
+
+
+def parse_chat(data: bytes, source: str = "the chat", warnings: Warnings | None = None) -> ChatFile:
+    return chat_of(_records(data, source), source, warnings or Warnings())
+
+
+def chat_of(records: Iterable[tuple[int, Any]], file: str, warnings: Warnings) -> ChatFile:
+    """`records` are each line's number and value."""
+    header: Fields | None = None
     messages: list[ChatMessage] = []
-    for number, record in _records(data, source):
-        if "mes" in record or "swipes" in record:
-            messages.append(_message(record, header or {}, f"Line {number} of {source}"))
-        elif any(name in record for name in _HEADER_FIELDS):
+    for count, (line, value) in enumerate(records):
+        if count > MESSAGES:
+            raise too_large(tr("{file} has over {most} messages; split it.", file=file, most=f"{MESSAGES:,}"))
+        record = Fields(value if isinstance(value, dict) else {}, warnings)
+        if record.has(*_MESSAGE_FIELDS):
+            messages.append(_message(record, header, _text(record, line, file)))
+        elif record.has(*_HEADER_FIELDS):
             header = header or record  # a later one is where two chats were joined
         else:
-            raise _broken(f'Line {number} of {source} is not a message, as it has no "mes"; {_EXPORT}.')
+            text = tr(
+                'Line {line} of {file} is not a message, as it has no "mes"; export the chat again as JSONL.',
+                line=line,
+                file=file,
+            )
+            raise broken(text)
     if header is None and not messages:
-        raise _broken(f"There is nothing in {source}; {_EXPORT}.")
-    header = header or {}
+        raise broken(tr("There is nothing in {file}; export the chat again as JSONL.", file=file))
     first_speaker = next((message.name for message in messages if message.role == "assistant" and not message.note), "")
-    return ChatFile(messages, _header_name(header, "character_name") or first_speaker, _object(header, "chat_metadata"))
+    metadata = header.inner("chat_metadata").rest if header else {}
+    return ChatFile(messages, _header_name(header, "character_name") or first_speaker, metadata)
 
 
-def _records(data: bytes, source: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, raw in enumerate(data.splitlines(), 1):
-        if not raw.strip():
-            continue
-        where = f"Line {number} of {source}"
-        try:
-            if b"\0" in raw:  # UTF-16, which can't be cut into lines as bytes, or a write that never finished
-                raise _broken(f"{where} holds zero bytes; save the file as UTF-8, or restore it from a backup.")
-            record = json.loads(raw)
-        except UnicodeDecodeError as error:
-            raise _broken(f"{where} is not UTF-8; save the file as UTF-8.") from error
-        except json.JSONDecodeError as error:
-            cause = f"{error.msg.removesuffix(' at').lower()} at column {error.colno}"
-            raise _broken(f"{where} is not one whole JSON object ({cause}); mend that line, or {_EXPORT}.") from error
-        except (ValueError, RecursionError) as error:
-            raise _broken(f"{where} holds a value too large or deep to read; mend or delete that line.") from error
-        if not isinstance(record, dict):
-            raise _broken(f"{where} is not a JSON object; {_EXPORT}.")
-        yield number, record
+def _records(data: bytes, file: str) -> Iterator[tuple[int, Any]]:
+    text, line = text_of(data, "surrogateescape"), 0  # so that a bad byte fails with its own line, when that is encoded
+    try:
+        for line, raw in enumerate(iter(lambda: text.readline(JSON_BYTES + 1), ""), 1):
+            if not raw.isspace():
+                check_json_size(record := raw.encode(), file)
+                yield line, json.loads(record.removesuffix(b"\n"), strict=False)
+    except UnicodeError as error:
+        raise broken(tr("Line {line} of {file} is not UTF-8; save the file as UTF-8.", line=line, file=file)) from error
+    except json.JSONDecodeError as error:
+        said = tr(
+            "Line {line} of {file} is cut short or not valid JSON at column {column}; mend or delete that line.",
+            line=line,
+            file=file,
+            column=error.colno,
+        )
+        raise broken(said) from error
+    except (ValueError, RecursionError) as error:
+        said = tr("Line {line} of {file} holds a value too large or deep to read; delete it.", line=line, file=file)
+        raise broken(said) from error
 
 
-def _message(record: dict[str, Any], header: dict[str, Any], where: str) -> ChatMessage:
-    extra = _object(record, "extra")
-    kind, by_user, system = extra.get("type"), _flag(record, "is_user"), _flag(record, "is_system")
-    role: Role = "narrator" if kind == "narrator" else "user" if by_user else "assistant"
-    if extra.get("tool_invocations"):
+def _message(record: Fields, header: Fields | None, text: str) -> ChatMessage:
+    extra = record.inner("extra")
+    kind, by_user, system = extra.peek("type"), record.take(bool, "is_user"), bool(record.take(bool, "is_system"))
+    role: Role = "narrator" if _plain(kind).lower() == "narrator" else "user" if by_user else "assistant"
+    if extra.peek("tool_invocations"):
         role = "tool"
-    name = _scalar(record, "name") or _header_name(header, "user_name" if by_user else "character_name")
+    name = _plain(record.peek("name")) or _header_name(header, "user_name" if by_user else "character_name")
+    hidden = system and role != "tool"
     # `is_system` marks both what the player hid and what the interface wrote. Only the latter says what kind it is.
-    note = system and role != "tool" and bool((kind and kind != "narrator") or extra.get("isSmallSys"))
-    speaker, date = _scalar(record, "original_avatar"), _scalar(record, "send_date")
-    return ChatMessage(role, name, speaker, date, _text(record, where), system and role != "tool", note)
+    note = hidden and bool((kind and role != "narrator") or extra.peek("isSmallSys"))
+    speaker, date = _plain(record.peek("original_avatar")), _plain(record.peek("send_date"))
+    return ChatMessage(role, name, speaker, date, text, hidden, note)
 
 
-def _text(record: dict[str, Any], where: str) -> str:
-    text, swipes, chosen = record.get("mes"), record.get("swipes"), record.get("swipe_id") or 0
-    if text is None and isinstance(swipes, list) and isinstance(chosen, int) and 0 <= chosen < len(swipes):
-        text = swipes[chosen]
+def _text(record: Fields, line: int, file: str) -> str:
+    text, swipes = record.peek("mes"), record.peek("swipes")
+    if text is None and isinstance(swipes, list) and swipes:
+        chosen = record.peek("swipe_id")
+        text = swipes[chosen if isinstance(chosen, int) and 0 <= chosen < len(swipes) else 0]
     if isinstance(text, dict) and "message" in text:  # as Chub exports it
         text = text["message"]
     if isinstance(text, dict | list):
-        raise _broken(f'{where} has a "mes" that is not text; mend or delete that line.')
+        raise broken(tr('Line {line} of {file} has a "mes" that is not text; mend or delete it.', line=line, file=file))
     return _plain(text)
 
 
-def _header_name(header: dict[str, Any], which: str) -> str:
-    name = _scalar(header, which)
+def _header_name(header: Fields | None, which: str) -> str:
+    name = _plain(header.peek(which)) if header else ""
     return "" if name == "unused" else name
 
 
-def _object(record: dict[str, Any], name: str) -> dict[str, Any]:
-    value = record.get(name)
-    return value if isinstance(value, dict) else {}
-
-
-def _flag(record: dict[str, Any], name: str) -> bool:
-    return _scalar(record, name).lower() in ("true", "1")
-
-
-def _scalar(record: dict[str, Any], name: str) -> str:
-    value = record.get(name)
-    return "" if isinstance(value, dict | list) else _plain(value)
-
-
 def _plain(value: object) -> str:
-    """JavaScript can cut an emoji in half, and half an emoji can be neither stored nor printed."""
-    return "" if value is None else str(value).encode(errors="replace").decode()
-
-
-def _broken(message: str) -> BridgeError:
-    return BridgeError("bad_chat", message)
+    return "" if value is None or isinstance(value, dict | list) else whole(str(value))

@@ -2,11 +2,24 @@
 
 import json
 import math
+from io import BytesIO, StringIO, TextIOWrapper
 from typing import Any
 
-from st_bridge.cards.limits import JSON_BYTES, JSON_VALUES, MIB, NESTING, broken, too_large
+from st_bridge.cards.limits import JSON_BYTES, JSON_VALUES, NESTING, broken, too_large, too_much_json
 from st_bridge.errors import BridgeError
 from st_bridge.words import tr
+
+
+def text_of(data: bytes, errors: str) -> TextIOWrapper:
+    """Decoded as `json.loads` would, but a piece at a time."""
+    return TextIOWrapper(BytesIO(data), json.detect_encoding(data), errors)
+
+
+def is_json(data: bytes) -> bool:
+    """Whether it so much as starts like an object or a list."""
+    text = text_of(data, "replace")
+    pieces = (piece.lstrip() for piece in iter(lambda: text.read(4096), ""))
+    return next(filter(None, pieces), "").startswith(("{", "["))
 
 
 def load_json(data: bytes, name: str) -> Any:
@@ -30,12 +43,22 @@ def load_json(data: bytes, name: str) -> Any:
 
 
 def dump_json(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, indent=2).encode() + b"\n"
+    """Indented for people, unless it is too long for them anyway: indents can make deep data a hundred times larger."""
+    text = StringIO()
+    for piece in json.JSONEncoder(ensure_ascii=False, indent=2).iterencode(value):
+        text.write(piece)
+        if text.tell() > JSON_BYTES // 8:
+            return compact_json(value) + b"\n"
+    return text.getvalue().encode() + b"\n"
+
+
+def compact_json(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
 
 
 def check_json_size(data: bytes, name: str) -> None:
     if len(data) > JSON_BYTES:
-        raise too_large(tr("{file} holds over {most} MB of JSON; make it smaller.", file=name, most=JSON_BYTES // MIB))
+        raise too_much_json(name)
     # Counted before parsing, as three bytes of JSON can become a hundred of memory.
     if len(data) > JSON_VALUES and sum(data.count(mark) for mark in b",[{") > JSON_VALUES:
         raise too_large(tr("{file} holds over {most} values; make it smaller.", file=name, most=f"{JSON_VALUES:,}"))

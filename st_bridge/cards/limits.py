@@ -7,19 +7,24 @@ from st_bridge.words import tr
 
 MIB = 2**20
 FILE_BYTES = 128 * MIB
-JSON_BYTES = 32 * MIB  # one card, book or message; also all of a PNG's compressed text, once unpacked
+JSON_BYTES = 32 * MIB  # one card, book or message, once unpacked
 JSON_VALUES = 2_000_000
 NESTING = 100
 PIXELS = 64_000_000
 PNG_CHUNKS = 100_000
-ZIP_BYTES = 256 * MIB
-ZIP_MEMBERS = 5_000
+ZIP_BYTES = 512 * MIB
+ZIP_MEMBERS = 20_000
 ENTRIES = 20_000
 MESSAGES = 200_000
 
 
 def broken(message: str) -> BridgeError:
     return BridgeError("bad_file", message)
+
+
+def unknown_kind(message: str) -> BridgeError:
+    """Nothing is wrong with the file, but it is not one of ours."""
+    return BridgeError("unknown_file", message)
 
 
 def too_large(message: str) -> BridgeError:
@@ -33,10 +38,26 @@ def check_size(size: int, name: str) -> None:
         )
 
 
+def too_much_json(name: str) -> BridgeError:
+    return too_large(tr("{file} holds over {most} MB of JSON; make it smaller.", file=name, most=JSON_BYTES // MIB))
+
+
+def too_many_pixels(name: str) -> BridgeError:
+    return too_large(tr("The picture in {file} is over {most} megapixels; shrink it.", file=name, most=PIXELS // 10**6))
+
+
+def check_pixels(pixels: int, name: str) -> None:
+    if pixels > PIXELS:
+        raise too_many_pixels(name)
+
+
 def read_bytes(path: Path) -> bytes:
     try:
-        check_size(path.stat().st_size, str(path))
+        size = path.stat().st_size
+        check_size(size, str(path))
         with path.open("rb") as file:
-            return file.read(FILE_BYTES + 1)  # a pipe has no size to check
+            data = file.read(size or FILE_BYTES + 1)  # a pipe has no size to check
+        check_size(len(data), str(path))
+        return data
     except OSError as error:
         raise broken(tr("{file} cannot be read ({why}); check the path.", file=path, why=error.strerror)) from error

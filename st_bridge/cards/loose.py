@@ -48,6 +48,8 @@ class Fields:
         if not found:
             return None
         name, value = next((each for each in found if each[1] not in ("", [])), found[0])
+        if type(value) is kind and kind in (str, bool, dict):
+            return value
         try:
             mended = _mend(value, kind, commas)
         except ValueError:

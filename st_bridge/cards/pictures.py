@@ -1,8 +1,21 @@
 """A card's portrait, which is kept as it came."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
+
+from PIL import Image, ImageOps
+
+from st_bridge.cards import png
+from st_bridge.cards.limits import broken, check_pixels, too_many_pixels
+from st_bridge.cards.loose import Warnings
+from st_bridge.errors import BridgeError
+from st_bridge.words import tr
 
 MEDIA_TYPES = {"png": "image/png", "jpg": "image/jpeg", "webp": "image/webp", "gif": "image/gif", "avif": "image/avif"}
+_SUFFIXES = {"JPEG": "jpg", "WEBP": "webp", "GIF": "gif", "AVIF": "avif"}
+_BLANK_SIZE, _BLANK_COLOUR = (400, 600), "#3b4252"
 
 
 @dataclass(frozen=True)
@@ -13,3 +26,45 @@ class Portrait:
     @property
     def media_type(self) -> str:
         return MEDIA_TYPES[self.suffix]
+
+
+def portrait_of(data: bytes, file: str) -> Portrait | None:
+    """None if it is no picture that a browser shows. Its pixels are counted, but not decoded."""
+    try:
+        if data.startswith(png.SIGNATURE):
+            png.card_chunks(data, file, Warnings())
+            return Portrait(data, "png")
+        with _opened(data, file) as image:
+            return Portrait(data, _SUFFIXES.get(image.format or "", "jpg"))  # a phone's JPEG opens as "MPO"
+    except BridgeError as error:
+        if error.code == "bad_file":
+            return None
+        raise
+
+
+def as_png(portrait: Portrait | None, file: str) -> bytes:
+    """A card with no portrait gets a plain one."""
+    if portrait and portrait.suffix == "png":
+        return portrait.data
+    saved = BytesIO()
+    if portrait:
+        with _opened(portrait.data, file) as image:
+            ImageOps.exif_transpose(image, in_place=True)
+            (image if image.mode in ("RGB", "RGBA", "L", "P") else image.convert("RGB")).save(saved, "PNG")
+    else:
+        Image.new("RGB", _BLANK_SIZE, _BLANK_COLOUR).save(saved, "PNG")
+    return saved.getvalue()
+
+
+@contextmanager
+def _opened(data: bytes, file: str) -> Iterator[Image.Image]:
+    try:
+        with Image.open(BytesIO(data), formats=list(_SUFFIXES)) as image:
+            check_pixels(image.width * image.height, file)
+            yield image
+    except Image.DecompressionBombError as error:
+        raise too_many_pixels(file) from error
+    except BridgeError:
+        raise
+    except Exception as error:  # each of Pillow's decoders has errors of its own
+        raise broken(tr("The portrait of {file} is damaged; export the card as JSON instead.", file=file)) from error

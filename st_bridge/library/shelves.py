@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from filelock import FileLock
 
-from st_bridge.cards import Card, Lorebook, Portrait, parse_file
+from st_bridge.cards import Card, Lorebook, ParsedFile, Portrait, parse_file
 from st_bridge.cards.books import tavern_book
 from st_bridge.cards.card_json import card_json
 from st_bridge.cards.json_text import dump_json
@@ -126,8 +126,14 @@ class Shelf(Generic[T]):
 
 
 class CardShelf(Shelf[Card]):
-    def add(self, value: Card, portrait: Portrait | None = None) -> str:
-        return self._add(value, {portrait.suffix: portrait.data} if portrait else {})
+    def add(self, value: Card, portrait: Portrait | None = None, archive: bytes = b"") -> str:
+        picture = {portrait.suffix: portrait.data} if portrait else {}
+        return self._add(value, picture | ({"zip": archive} if archive else {}))
+
+    def whole(self, id: str) -> ParsedFile:
+        """The card with all that came with it."""
+        card, archive = self.get(id), self.folder / f"{id}.zip"
+        return ParsedFile(card, [], self.portrait(id), read_bytes(archive) if archive.is_file() else b"")
 
     def portrait_path(self, id: str) -> Path | None:
         self._existing(id)
@@ -146,3 +152,11 @@ class Library:
         self.folder = user_folder(home, user)
         self.cards = CardShelf(self.folder / "cards", Card, card_json)
         self.books = Shelf(self.folder / "lorebooks", Lorebook, tavern_book)
+
+    def add(self, file: ParsedFile) -> str:
+        """Puts a card or a lorebook on its shelf, and gives its id."""
+        if isinstance(file.content, Card):
+            return self.cards.add(file.content, file.portrait, file.archive)
+        if isinstance(file.content, Lorebook):
+            return self.books.add(file.content)
+        raise BridgeError("bad_file", tr("That is a chat, which has no place here; use `st-bridge import` for it."))
