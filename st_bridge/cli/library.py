@@ -1,3 +1,216 @@
+"""`st-bridge preset` and `st-bridge skill`. They work on the files alone, whether or not the sidecar runs."""
+
+import json
+import tempfile
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
 import click
 
-commands: list[click.Command] = []
+from st_bridge.cards import Card, Lorebook, parse_file
+from st_bridge.cards.limits import read_bytes
+from st_bridge.config import Config
+from st_bridge.errors import BridgeError
+from st_bridge.library import Library, safe_name, write_atomically
+from st_bridge.presets import (
+    SECTIONS,
+    Export,
+    Presets,
+    Skills,
+    checked_preset,
+    gather,
+    harness_export,
+    load_preset,
+    model_name,
+    survey,
+)
+
+whose = click.option(
+    "--user",
+    "library",
+    default="@gateway",
+    callback=lambda context, option, user: Library(Config().home, user),
+    help="A SillyTavern user's handle, such as default-user, for their library and not the gateway's.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+
+
+@click.group()
+def preset() -> None:
+    """Characters that any client can play through the gateway."""
+
+
+@preset.command("new")
+@click.argument("name")
+@click.option("--card", required=True, help="A card's id in the library, or a file to import.")
+@click.option("--lorebook", "lorebooks", multiple=True, help="The same for a lorebook. May be repeated.")
+@click.option("--skill", "skills", multiple=True, help="The same for a skill, or its folder. May be repeated.")
+@click.option("--model", help="The provider's model, if not its usual one.")
+@click.option(
+    "--route", type=click.Choice(["auto", "deep", "fast", "off"], case_sensitive=False), help="When to think."
+)
+@click.option("--budget", type=int, help="The most tokens for the prompt.")
+@click.option("--player", help="Your name, for {{user}}.")
+@click.option("--gender", "player_gender", help="male, female, or your own words.")
+@click.option("--tools", help="all, none, or the allowed names with commas.")
+@click.option("--sections", help=f"Send only these, with commas: {', '.join(SECTIONS)}.")
+@click.option("--complete", is_flag=True, help="Send the persona and nothing else.")
+@click.option("--force", is_flag=True, help="Replace a preset of this name.")
+@whose
+def new_preset(name: str, library: Library, force: bool, **fields: Any) -> None:
+    """Make a preset. Its file can then be edited by hand."""
+    presets = Presets(library)
+    if not safe_name(name, ""):
+        raise click.BadParameter("it needs a letter or a digit.", param_hint="NAME")
+    if safe_name(name) in presets.ids() and not force:
+        raise click.ClickException(f"{presets.path(name)} exists; edit it, or replace it with --force.")
+    checked_preset({**fields, "card": "card", "lorebooks": (), "skills": ()}, name)  # before anything is imported
+    fields["card"] = _shelved(library, fields["card"], Card)
+    fields["lorebooks"] = [_shelved(library, each, Lorebook) for each in fields["lorebooks"]]
+    fields["skills"] = [id for each in fields["skills"] for id in _skill_ids(library, each)]
+    loaded = gather(library, safe_name(name), checked_preset(fields, name))
+    click.echo(f"Wrote {presets.path(presets.save(name, loaded.preset))}")
+    if model := model_name(Config().home, library.user, loaded.id):
+        click.echo(f"Play it at the gateway as the model {model}.")
+    for notice in survey(loaded, datetime.now().astimezone()):
+        click.echo(f"Warning: {notice.text}", err=True)
+
+
+def _shelved(library: Library, given: str, kind: type[Card | Lorebook]) -> str:
+    shelf = library.cards if kind is Card else library.books
+    if given in shelf.ids() or not (Path(given).suffix or Path(given).is_file()):
+        return given
+    parsed = parse_file(read_bytes(Path(given)), Path(given).name)
+    for warning in parsed.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+    if kind is Card and isinstance(parsed.content, Card):
+        return library.cards.add(parsed.content, parsed.portrait)
+    if kind is Lorebook and isinstance(parsed.content, Lorebook):
+        return library.books.add(parsed.content)
+    raise click.ClickException(f"{given} is a {parsed.kind}, not a {kind.__name__.lower()}.")
+
+
+def _skill_ids(library: Library, given: str) -> list[str]:
+    skills = Skills(library)
+    return [given] if given in skills.ids() or not Path(given).exists() else skills.import_path(Path(given))
+
+
+@preset.command("list")
+@as_json
+@whose
+def list_presets(library: Library, as_json: bool) -> None:
+    """List the presets, with whatever is wrong with each."""
+    presets, rows = Presets(library), []
+    for id in presets.ids():
+        row: dict[str, Any] = {"id": id, "model": model_name(Config().home, library.user, id)}
+        row |= {"file": str(presets.path(id)), "character": None, "error": None, "warnings": []}
+        try:
+            loaded = load_preset(library, id)
+            warnings = [notice.text for notice in survey(loaded, datetime.now().astimezone())]
+            rows.append(row | {"character": loaded.card.name, "warnings": warnings})
+        except BridgeError as error:
+            rows.append(row | {"error": error.message})
+    lines = [
+        line
+        for row in rows
+        for line in (
+            f"{row['model'] or row['id']}  {row['character'] or '(broken)'}  {row['file']}",
+            *(f"  {text}" for text in (row["error"], *row["warnings"]) if text),
+        )
+    ]
+    _show(rows if as_json else None, lines or ["There are no presets; make one with `st-bridge preset new`."])
+
+
+@preset.command("export")
+@click.argument("name")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
+@click.option("--force", is_flag=True, help="Replace an earlier export, and any changes made to it.")
+@whose
+def export_preset(name: str, folder: Path, library: Library, force: bool) -> None:
+    """Write a DeepSeek Harness agent preset and its skills, as a new folder inside FOLDER."""
+    export = harness_export(library, name)
+    target = folder.resolve() / export.name
+    if target.exists() and not (target / "agent.cordis.yml").is_file():
+        raise click.ClickException(f"{target} exists and is no export; choose another folder.")
+    if target.exists() and not force:
+        raise click.ClickException(f"{target} exists; replace it with --force.")
+    try:
+        _write_folder(export, target)
+    except OSError as error:
+        raise click.ClickException(f"{target} cannot be written ({error.strerror}); check the folder.") from error
+    click.echo(f"Wrote {target}")
+    click.echo(f'DeepSeek Harness 0.2: dsh plugin --profile web add "{target}"')
+    click.echo("DeepSeek Harness 0.1: move the folder into .dsh/.agent-presets in your home folder.")
+    for notice in export.notices:
+        click.echo(f"Warning: {notice.text}", err=True)
+
+
+def _write_folder(export: Export, target: Path) -> None:
+    """Whole or not at all."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as draft:
+        for path, data in export.files.items():
+            write_atomically(Path(draft, path), data)
+        if target.exists():
+            target.rename(Path(draft, "earlier"))
+        Path(draft, export.name).rename(target)
+
+
+@preset.command("remove")
+@click.argument("name")
+@whose
+def remove_preset(name: str, library: Library) -> None:
+    """Delete a preset. Its card, lorebooks, skills and chats stay."""
+    Presets(library).remove(name)
+
+
+@click.group()
+def skill() -> None:
+    """Instructions in SKILL.md folders, for presets and for cards in SillyTavern."""
+
+
+@skill.command("add")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
+@whose
+def add_skills(paths: tuple[Path, ...], library: Library) -> None:
+    """Add a skill's folder, a folder of them, a zip or a Markdown file. A bad one does not stop the rest."""
+    failed = False
+    for path in paths:
+        try:
+            click.echo("\n".join(f"Added {id}" for id in Skills(library).import_path(path)))
+        except BridgeError as error:
+            failed = True
+            click.echo(f"Error: {error.message}", err=True)
+    if failed:
+        raise SystemExit(1)
+
+
+@skill.command("list")
+@as_json
+@whose
+def list_skills(library: Library, as_json: bool) -> None:
+    """List the skills."""
+    rows = [
+        {"id": each.id, "description": each.value and each.value.description, "error": each.error or None}
+        for each in Skills(library).all()
+    ]
+    lines = [f"{row['id']}  {row['error'] or row['description']}" for row in rows]
+    _show(rows if as_json else None, lines or ["There are no skills; add one with `st-bridge skill add`."])
+
+
+@skill.command("remove")
+@click.argument("name")
+@whose
+def remove_skill(name: str, library: Library) -> None:
+    """Delete a skill from the library."""
+    Skills(library).remove(name)
+
+
+def _show(rows: object, lines: list[str]) -> None:
+    """A card's name must not be able to steer the terminal."""
+    plain = ("".join(each if each.isprintable() else " " for each in line) for line in lines)
+    click.echo("\n".join(plain) if rows is None else json.dumps(rows, indent=2))
+
+
+commands: list[click.Command] = [preset, skill]

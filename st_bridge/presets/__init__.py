@@ -1,5 +1,6 @@
 """Presets and skills: a card, its lore and its settings, played as one model at the gateway."""
 
+from st_bridge.presets.dsh import Export, harness_export
 from st_bridge.presets.loaded import Loaded, gather, load_preset
 from st_bridge.presets.offered import Offered, model_name
 from st_bridge.presets.preset import MODEL_PREFIX, PERSONA, SECTIONS, Preset, checked_preset
@@ -12,6 +13,7 @@ __all__ = [
     "MODEL_PREFIX",
     "PERSONA",
     "SECTIONS",
+    "Export",
     "Loaded",
     "Offered",
     "Preset",
@@ -22,6 +24,7 @@ __all__ = [
     "build_prompt",
     "checked_preset",
     "gather",
+    "harness_export",
     "load_preset",
     "model_name",
     "survey",

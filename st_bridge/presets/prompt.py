@@ -125,7 +125,9 @@ class _Builder:
         loaded = self.loaded
         live = [each for each in self.scan.verdicts if each.entry.enabled]
         names = f"{loaded.character}\0{self.preset.player}"
-        versions = {each.id: fingerprint(each.text, str(each.entry.position), str(each.constant), names) for each in live}
+        versions = {
+            each.id: fingerprint(each.text, str(each.entry.position), str(each.constant), names) for each in live
+        }
         version = fingerprint(
             self.preset.model_dump_json(),
             loaded.card.model_dump_json(exclude=NOT_SENT),

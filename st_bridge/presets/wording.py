@@ -7,7 +7,9 @@ UNSPECIFIED = ("unspecified", "未指定")
 
 def usual_instructions(*, chinese: bool) -> str:
     if chinese:
-        return "你在一个持续的故事里扮演{{char}}，对方是{{user}}。保持角色，只写下一条回复，不要替{{user}}说话或做决定。"
+        return (
+            "你在一个持续的故事里扮演{{char}}，对方是{{user}}。保持角色，只写下一条回复，不要替{{user}}说话或做决定。"
+        )
     return (
         "You play {{char}} in an ongoing story with {{user}}. Stay in character, write only the next reply,"
         " and leave {{user}}'s words and choices to them."
@@ -41,3 +43,9 @@ def heading(name: str, *, chinese: bool) -> str:
         "story": ("[The story begins]", "[故事开始]"),
     }[name]
     return han if chinese else english
+
+
+def lore_skill_description(character: str, keys: str, *, chinese: bool) -> str:
+    if chinese:
+        return f"{character}的世界设定。故事提到以下内容时加载：{keys}"
+    return f"Facts of {character}'s world. Load it when the story mentions: {keys}"

@@ -10,7 +10,17 @@ from pydantic import BaseModel
 from st_bridge.prose import fingerprint
 from st_bridge.providers import Message, text_of
 from st_bridge.store import ChatStates
-from st_bridge.story.align import Fit, Habit, Note, NoteDepths, assign_ids, continues, fit, rewords_opening, settle_notes
+from st_bridge.story.align import (
+    Fit,
+    Habit,
+    Note,
+    NoteDepths,
+    assign_ids,
+    continues,
+    fit,
+    rewords_opening,
+    settle_notes,
+)
 from st_bridge.story.archive import Archive
 from st_bridge.story.lines import Chat, Line, Listed, Role
 from st_bridge.turn import Block
