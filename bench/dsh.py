@@ -18,7 +18,7 @@ from aiohttp.test_utils import TestServer
 
 CARD = {
     "name": "米拉 Mira",
-    "description": "{{char}} keeps the inn where {{user}} stays.\n  Mood: {{mood}}, and {{ a stray: '}} #brace {{{",
+    "description": "{{char}} keeps the inn where {{user}} stays.\n  Mood: {{mood}}, {{ a stray: '}} #brace {{{",
     "first_mes": "Welcome.",
     "character_book": {"entries": [{"keys": ["harbour"], "content": "The harbour freezes in May.", "enabled": True}]},
 }
@@ -30,7 +30,8 @@ export function apply(ctx, { preset, cwd }) {
     setTimeout(async () => {
         const { sessionId } = await ctx.sessionController.create({ cwd, agentPreset: preset });
         const content = [{ type: 'text', text: `/slow-burn /${preset}-lore Hello` }];
-        await ctx.sessionController.prompt({ sessionId, requestId: 'one', mode: 'queue', content }, AbortSignal.timeout(60000));
+        const prompt = { sessionId, requestId: 'one', mode: 'queue', content };
+        await ctx.sessionController.prompt(prompt, AbortSignal.timeout(60000));
     }, 5000);
 }
 """

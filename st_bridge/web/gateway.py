@@ -1,22 +1,31 @@
 """The door for any OpenAI client."""
 
+import asyncio
 import uuid
+from dataclasses import replace
+from datetime import datetime
 from typing import Annotated, Any
 
 from aiohttp import web
 from pydantic import Field
 
 from st_bridge.errors import BridgeError
-from st_bridge.providers import Call, Endpoint, Profile, Thinking, effort_level
+from st_bridge.library import safe_name
+from st_bridge.presets import MODEL_PREFIX, Loaded, Offered, build_prompt, commands
+from st_bridge.providers import Call, Endpoint, Message, Profile, Shaping, Thinking, effort_level
 from st_bridge.services import Services
-from st_bridge.story import take_transcript
+from st_bridge.story.transcript import hold_greeting, take_transcript
 from st_bridge.turn import Turn
+from st_bridge.web.own_answer import own_answer
 from st_bridge.web.relay import relay
 from st_bridge.web.requests import SERVICES, ChatRequest, read_body
+from st_bridge.words import tr
 
 routes = web.RouteTableDef()
 USER = "@gateway"  # no SillyTavern handle holds an at sign
 AUTO = "auto"
+# A model that is named is kept, with the request's own thinking setting.
+AS_ASKED = {"route": "off", "deep_model": None, "fast_model": None, "deep_effort": "own"}
 
 
 class GatewayRequest(ChatRequest):
@@ -27,39 +36,96 @@ class GatewayRequest(ChatRequest):
     rearrange: bool | None = None
     memory_tools: bool | None = None
     catch_up: bool | None = None
+    whole_chat: bool | None = None
     stream_options: dict[str, Any] | None = None
 
 
 @routes.get("/v1/models")
 async def models(request: web.Request) -> web.Response:
-    profile = request.app[SERVICES].profile
-    names = [AUTO, *profile.models] if profile.models else []
-    listed = [{"id": name, "object": "model", "created": 0, "owned_by": profile.name} for name in names]
-    return web.json_response({"object": "list", "data": listed})
+    return web.json_response({"object": "list", "data": await _models(request.app[SERVICES])})
+
+
+@routes.get("/v1/models/{name:.+}")
+async def one_model(request: web.Request) -> web.Response:
+    name = request.match_info["name"]
+    if found := [each for each in await _models(request.app[SERVICES]) if each["id"] == name]:
+        return web.json_response(found[0])
+    raise BridgeError("not_found", tr("There is no model “{name}”; /v1/models lists them.", name=name[:100]), 404)
+
+
+async def _models(services: Services) -> list[dict[str, object]]:
+    profile = services.profile
+    owners = dict.fromkeys([AUTO, *profile.models] if profile.models else [], profile.name)
+    owners |= {MODEL_PREFIX + id: "st-bridge" for id in await asyncio.to_thread(Offered(services.config.home).ids)}
+    return [{"id": name, "object": "model", "created": 0, "owned_by": owner} for name, owner in owners.items()]
 
 
 @routes.post("/v1/chat/completions")
 async def chat_completions(request: web.Request) -> web.StreamResponse:
     services = request.app[SERVICES]
     body = await read_body(request, GatewayRequest)
-    effort = effort_level(body.reasoning_effort)
-    call = _call(services, body)
-    named = named_chat(request)
-    chat, blocks = take_transcript(services.archive, services.states, USER, named, [m.plain() for m in body.messages])
-    turn = Turn(
+    messages, named = [message.plain() for message in body.messages], named_chat(request)
+    name = safe_name(body.model[len(MODEL_PREFIX) :], "") if body.model.lower().startswith(MODEL_PREFIX) else None
+    if (words := commands.command_in(messages)) is not None:
+        answer = await asyncio.to_thread(commands.answer, Offered(services.config.home), name, words, _now())
+        if answer.is_greeting and named:
+            hold_greeting(services.archive, services.states, USER, named, answer.text)
+        return own_answer(answer, body.model, stream=bool(body.stream))
+    if not (messages := commands.without_commands(messages)):
+        raise BridgeError("bad_request", tr("The request holds no message of the story; write a line."))
+    if name is None:
+        return await relay(request, _turn(services, body, messages, named))
+    loaded = await asyncio.to_thread(Offered(services.config.home).load, name)
+    return await relay(request, await _preset_turn(services, loaded, body, messages, named))
+
+
+def _turn(services: Services, body: GatewayRequest, messages: list[Message], named: str, card: str = "") -> Turn:
+    effort, call = effort_level(body.reasoning_effort), _call(services, body)
+    chat, blocks = take_transcript(
+        services.archive, services.states, USER, named, messages, card=card, is_whole=bool(body.whole_chat)
+    )
+    return Turn(
         id=uuid.uuid4().hex,
         kind="gateway",
         user=USER,
         chat=chat,
-        card="",
+        card=card,
         blocks=blocks,
         call=call,
         effort="high" if effort == "off" else effort,
-        force_thinking=_forced(body, call),
+        force_thinking=_forced(body, call) if body.model == AUTO or card else body.enable_thinking,
         labelled=True,
-        overrides=_overrides(body),
+        overrides=_overrides(body) | ({} if body.model == AUTO or card else AS_ASKED),
     )
-    return await relay(request, turn)
+
+
+async def _preset_turn(
+    services: Services, loaded: Loaded, body: GatewayRequest, messages: list[Message], named: str
+) -> Turn:
+    """The card gives text alone. What a turn may spend comes from the request, and then from the preset's file."""
+    preset = loaded.preset
+    if not (preset.model or services.profile.models):
+        text = tr("This provider has no usual model; name one in the preset “{id}”.", id=loaded.id)
+        raise BridgeError("no_model", text)
+    is_whole = preset.whole_chat if body.whole_chat is None else body.whole_chat
+    body = body.model_copy(update={"model": preset.model or AUTO, "whole_chat": is_whole})
+    turn = _turn(services, body, messages, named, loaded.model)
+    story = services.archive.chat(USER, turn.chat).story
+    prompt = await asyncio.to_thread(build_prompt, loaded, turn.blocks, story, turn.chat, _now())
+    # Many a local model's template takes one system message, and only at the top.
+    shaping = Shaping("semi_tools", character=loaded.character, player=preset.player)
+    return replace(
+        turn,
+        blocks=prompt.blocks,
+        sources=prompt.sources,
+        notices=prompt.notices,
+        call=replace(turn.call, shaping=shaping),
+        overrides={**preset.settings, **turn.overrides},
+    )
+
+
+def _now() -> datetime:
+    return datetime.now().astimezone()
 
 
 def named_chat(request: web.Request) -> str:
@@ -68,7 +134,7 @@ def named_chat(request: web.Request) -> str:
 
 def _forced(body: GatewayRequest, call: Call) -> bool | None:
     """A request that says in so many words whether to think is not left to the router."""
-    if body.enable_thinking is None and body.model == AUTO and (body.thinking is not None or not call.thinks):
+    if body.enable_thinking is None and (body.thinking is not None or not call.thinks):
         return call.thinks
     return body.enable_thinking
 
@@ -82,23 +148,20 @@ def _overrides(body: GatewayRequest) -> dict[str, object]:
         "catch_up": catch_up,
         "model_tools": body.memory_tools,
     }
-    overrides: dict[str, object] = {name: value for name, value in given.items() if value is not None}
-    # A model that is named is kept, with the request's own thinking setting.
-    as_asked = {"route": "off", "deep_model": None, "fast_model": None, "deep_effort": "own"}
-    return overrides if body.model == AUTO else overrides | as_asked
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def endpoint(services: Services) -> Endpoint:
     config, profile = services.config, services.profile
     if profile.deepseek_rules and not config.api_key:
-        raise BridgeError("no_key", "The gateway has no key; set DEEPSEEK_API_KEY and start it again.", 401)
+        raise BridgeError("no_key", tr("The gateway has no key; set DEEPSEEK_API_KEY and start it again."), 401)
     return Endpoint(profile, config.upstream, config.api_key.get_secret_value() if config.api_key else "")
 
 
 def _call(services: Services, body: GatewayRequest) -> Call:
     profile = services.profile
     if body.model == AUTO and not profile.models:
-        raise BridgeError("no_model", "The model `auto` needs a provider that ST Bridge knows; name a model.")
+        raise BridgeError("no_model", tr("The model `auto` needs a provider that ST Bridge knows; name a model."))
     options = {**(body.model_extra or {}), "tools": body.tools}
     if not profile.deepseek_rules:
         options |= body.model_dump(include={"thinking", "enable_thinking", "reasoning_effort", "max_completion_tokens"})

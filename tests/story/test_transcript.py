@@ -185,3 +185,38 @@ async def test_narration_sinks_into_the_past_while_a_note_keeps_its_depth(stage)
     sent = (await chat.play(4))[-1]
     assert history(sent) == [*whole(chat)[:-1], chat.setup.note, whole(chat)[-1]]
     assert history(sent)[4] == narration and mark(chat.setup.note) in sent.request["messages"][-1]["content"]
+
+
+OPENING = "I push open the door of the inn and ask for a room for the night."
+REWORDED = "I push open the door of the inn and ask for a room for the week."
+
+
+@pytest.mark.parametrize("turns", [0, 3], ids=["at once", "later"])
+async def test_rewording_the_first_message_and_asking_again_is_an_edit(stage, turns):
+    chat = stage.gateway()
+    await chat.say(OPENING)
+    await chat.play(turns)
+    chat.messages.clear()
+    await chat.say(REWORDED)
+    assert history(await chat.say()) == whole(chat)
+
+
+@pytest.mark.parametrize("turns", [0, 3])
+async def test_a_client_that_has_lost_its_history_goes_on_with_the_story(stage, turns):
+    chat = stage.gateway()
+    await chat.say(OPENING)
+    await chat.play(turns)
+    before = [said.text for said in chat.messages]
+    chat.messages.clear()
+    await chat.say("Do you remember what I asked for?")
+    assert history(await chat.say()) == before + whole(chat)
+
+
+@HEADERS
+async def test_a_client_that_never_trims_can_say_so_and_delete_the_first_messages(stage, name):
+    chat = stage.gateway(name, request={"whole_chat": True})
+    await chat.play(10)
+    del chat.messages[:2]
+    assert history(await chat.say()) == whole(chat)
+    del chat.messages[2:12]
+    assert history(await chat.say()) == whole(chat)
