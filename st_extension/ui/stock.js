@@ -1,6 +1,7 @@
 // What happens while the sidecar is down: the turn goes out through SillyTavern, and enters the ledger later.
 
 import { ask } from './api.js';
+import { askIfCapped } from './costs/consent.js';
 import { contextLimit, memo, saveMemo, toast } from './host.js';
 import { textsOf, watch } from './stream.js';
 import { t } from './words.js';
@@ -34,6 +35,7 @@ export function rememberBudget(card, budget) {
  * @param {(body: unknown) => Promise<Response>} send
  */
 export async function sendStock(turn, body, send) {
+    await askIfCapped();
     toast('warning', t('notice.stock', { reason: turn.down ?? '' }));
     const messages = turn.lifted ? cutToSize(turn, body.messages) : body.messages;
     const time = new Date().toISOString();

@@ -1,6 +1,7 @@
 // Sends marked requests to the sidecar in place of SillyTavern's own server. Every other request is left alone.
 
 import { messageOf, request } from './api.js';
+import { withinCaps } from './costs/consent.js';
 import { context, contextLimit } from './host.js';
 import { followReply } from './reply.js';
 import { describeSources } from './sources.js';
@@ -35,7 +36,7 @@ async function send(turn, body, stock, signal) {
     const { powerUserSettings, chatCompletionSettings, substituteParams } = context();
     const { prefix = '<think>', suffix = '</think>' } = powerUserSettings?.reasoning ?? {};
     const thinkOnce = isArmed() && !['quiet', 'impersonate'].includes(turn.kind);
-    const response = await request('/api/generate', {
+    const response = await withinCaps(turn, () => request('/api/generate', {
         request: body,
         turn: turn.id,
         kind: turn.kind,
@@ -48,7 +49,7 @@ async function send(turn, body, stock, signal) {
         context_limit: contextLimit(),
         sources,
         think_once: thinkOnce,
-    }, signal);
+    }, signal));
     turn.down = await whyUnsent(response);
     if (turn.down) return sendStock(turn, body, stock);
     if (thinkOnce && response.ok) arm(false);
