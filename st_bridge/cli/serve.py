@@ -14,7 +14,7 @@ from aiohttp import web
 from st_bridge.config import Config
 from st_bridge.errors import BridgeError
 from st_bridge.store import claim, repair, repair_if_unreadable
-from st_bridge.store.folder import Role
+from st_bridge.store.folder import ADDRESS, Role
 from st_bridge.web import create_app
 from st_bridge.web.guards import is_loopback
 from st_bridge.web.storage import until_repair_is_due
@@ -66,7 +66,9 @@ async def _serve(
     for left in range(repairs, -1, -1):
         async with _listening(config, host, port) as runner:
             port = runner.addresses[0][1]
-            click.echo(greeting(f"http://{f'[{host}]' if ':' in host else host}:{port}"))
+            if repairs:
+                _note_address(config, runner.addresses[0][0], port)
+            click.echo(greeting(_url(host, port)))
             due = asyncio.create_task(until_repair_is_due(runner.app))
             await asyncio.wait([stopped, due] if left else [stopped], return_when=asyncio.FIRST_COMPLETED)
             due.cancel()
@@ -74,6 +76,17 @@ async def _serve(
         if stopped.done():
             return
         repair(config.database_path)
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _note_address(config: Config, host: str, port: int) -> None:
+    """For the doctor, which cannot know the port that the plugin was given."""
+    with suppress(OSError):
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        (config.home / ADDRESS).write_text(_url(reachable, port), encoding="utf-8")
 
 
 @asynccontextmanager

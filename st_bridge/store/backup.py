@@ -15,9 +15,11 @@ from st_bridge import __version__
 from st_bridge.errors import BridgeError
 from st_bridge.store.faults import DAMAGED
 from st_bridge.store.folder import (
+    ADDRESS,
     BACKUPS,
     DATABASE,
     DATABASE_FILES,
+    DRAFT,
     SET_ASIDE,
     claim,
     explaining,
@@ -30,9 +32,8 @@ from st_bridge.store.soundness import check_pages, check_version
 from st_bridge.words import tr
 
 MANIFEST = "st-bridge-backup.json"
-DRAFT = ".draft-"
 # These belong to the machine, so a backup neither holds nor replaces them. The first two hold tokens.
-STAYS = frozenset({"token", "outside-sidecar.json", "tokenizer.json", BACKUPS, SET_ASIDE, MANIFEST})
+STAYS = frozenset({"token", "outside-sidecar.json", "tokenizer.json", ADDRESS, BACKUPS, SET_ASIDE, MANIFEST})
 
 
 def write_backup(home: Path, target: Path) -> None:

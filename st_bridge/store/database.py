@@ -5,7 +5,8 @@ import logging
 import sqlite3
 import time
 from collections.abc import Callable, Generator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 3.0  # for another program's lock
 POLL_SECONDS = 0.05
 LONGEST_PAUSE_SECONDS = 60.0
+LONGEST_SCRUB_PAUSE_SECONDS = 3600.0
 
 
 def _explaining(method: Callable[..., Any]) -> Any:
@@ -66,6 +68,8 @@ class Store(Database):
         self.path = connection.path = path
         self.found_damaged = connection.found_damaged = asyncio.Event()
         self._put_off: dict[Callable[[], object], asyncio.TimerHandle] = {}
+        self._rebuilding: asyncio.Task[None] | None = None
+        self._scrub_timer: asyncio.TimerHandle | None = None
         super().__init__(connection, execute_plugins=False)
 
     @contextmanager
@@ -98,6 +102,7 @@ class Store(Database):
 
     async def until_unlocked(self) -> None:
         """Wait a while for another program's lock to pass. If it lasts, the next write says so."""
+        await self.until_scrubbed()
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self.is_locked() and time.monotonic() < deadline:  # noqa: ASYNC110 (another process sends no event)
             await asyncio.sleep(POLL_SECONDS)
@@ -113,24 +118,45 @@ class Store(Database):
             longer = min(pause * 2, LONGEST_PAUSE_SECONDS)
             self._put_off[write] = asyncio.get_running_loop().call_later(pause, self.eventually, write, longer)
 
-    def scrub(self) -> None:
-        """Leave no deleted text on the disk: old copies of a row linger in free pages and in the write-ahead log."""
+    def scrub(self, pause: float = 1.0) -> None:
+        """Leave no deleted text on the disk: old copies of a row linger in free pages and in the write-ahead log.
 
-        def rebuild() -> None:
-            self.execute("VACUUM")
-            self.eventually(empty_log)
+        That rewrites the whole file, so a thread does it. What a reader or a full disk prevents is tried again later.
+        """
+        earlier = self._rebuilding
 
-        def empty_log() -> None:
-            # A checkpoint that a reader holds up raises nothing, and only says so in its row.
-            if self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise locked(self.path)
+        async def rebuild() -> None:
+            if earlier:
+                await earlier
+            try:
+                await asyncio.to_thread(_rebuild, self.path)
+            except StoreError as fault:
+                log.warning("Erased text is still on the disk. %s", fault.message)
+                again = partial(self.scrub, min(pause * 4, LONGEST_SCRUB_PAUSE_SECONDS))
+                self._scrub_timer = asyncio.get_running_loop().call_later(pause, again)
 
-        self.eventually(rebuild)
+        if self._scrub_timer:
+            self._scrub_timer.cancel()
+        self._rebuilding = asyncio.create_task(rebuild())
+
+    async def until_scrubbed(self) -> None:
+        while self._rebuilding and not self._rebuilding.done():
+            await asyncio.wait([self._rebuilding])
 
     def close(self) -> None:
+        if self._scrub_timer:
+            self._scrub_timer.cancel()
         while self._put_off:
             write, timer = self._put_off.popitem()
             timer.cancel()
             with suppress(StoreError):
                 write()
         super().close()
+
+
+def _rebuild(path: Path) -> None:
+    with closing(Store(path)) as db:
+        db.execute("VACUUM")
+        # A checkpoint that a reader holds up raises nothing, and only says so in its row.
+        if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            raise locked(path)

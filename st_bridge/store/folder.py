@@ -21,6 +21,8 @@ DATABASE = "bridge.db"
 # deletes a log that it finds alone.
 DATABASE_FILES = (f"{DATABASE}-shm", f"{DATABASE}-wal", DATABASE)
 BACKUPS, SET_ASIDE = "backups", "set-aside"
+DRAFT = ".draft-"  # starts the name of whatever is not whole yet
+ADDRESS = "sidecar.address"  # where the sidecar that holds the folder listens
 HANDOVER_SECONDS = 0.5  # a sidecar that is being replaced may still be closing
 
 Role = Literal["sidecar", "studio", "upgrade"]
@@ -48,6 +50,16 @@ def claim(home: Path, role: Role, seconds: float = HANDOVER_SECONDS) -> Iterator
             except Timeout:
                 raise BridgeError("folder_in_use", _in_use(home, role), 503) from None
         yield
+
+
+def is_claimed(home: Path, role: Role) -> bool:
+    if not (home / f"{role}.lock").exists():
+        return False
+    try:
+        with claim(home, role, seconds=0):
+            return False
+    except BridgeError as error:
+        return error.code == "folder_in_use"
 
 
 def _in_use(home: Path, role: Role) -> str:
@@ -81,6 +93,7 @@ def read_only(path: Path) -> sqlite3.Connection:
     """A connection that leaves the file as it is: closing an ordinary one writes the log into it."""
     # Not `as_uri`, which makes a Windows share's server the URI's host, and SQLite takes no host.
     name = quote(os.fsencode(path.absolute().as_posix()))
-    return sqlite3.connect(
-        f"file://{'' if name.startswith('/') else '/'}{name}?mode=ro", uri=True, check_same_thread=False
-    )
+    # Even a reader makes the log's two files. Where it cannot, and there is no log, nobody is writing either.
+    is_still = not os.access(path.parent, os.W_OK) and not path.with_name(f"{path.name}-wal").exists()
+    uri = f"file://{'' if name.startswith('/') else '/'}{name}?mode=ro&immutable={int(is_still)}"
+    return sqlite3.connect(uri, uri=True, check_same_thread=False)

@@ -2,14 +2,16 @@
 
 import asyncio
 import sqlite3
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from sqlite_utils import Database
 
 from st_bridge.errors import BridgeError
+from st_bridge.store.database import Store
 from st_bridge.store.faults import damaged
-from st_bridge.store.folder import explaining, read_only
+from st_bridge.store.folder import DRAFT, explaining, read_only
 from st_bridge.store.migrations import migrations
 from st_bridge.words import tr
 
@@ -23,6 +25,24 @@ def check_sqlite() -> None:
             version=sqlite3.sqlite_version,
         )
         raise BridgeError("old_sqlite", text, 500)
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.execute("SELECT * FROM json_each('[]')")  # an option of the build before 3.38
+        except sqlite3.OperationalError:
+            text = tr("This Python's SQLite was built without JSON; install a newer Python or system.")
+            raise BridgeError("old_sqlite", text, 500) from None
+
+
+def check_folder(folder: Path) -> None:
+    """By writing, since permissions say nothing of a full disk, and on Windows little else."""
+    with explaining(folder), tempfile.NamedTemporaryFile(prefix=DRAFT, dir=folder, buffering=0) as probe:
+        probe.write(bytes(4096))
+
+
+def check_writing(path: Path) -> None:
+    """Takes the write lock and gives it back. Only for a sound file, since closing may write the log into it."""
+    with explaining(path), closing(Store(path)) as db, db.atomic():
+        db.execute("DELETE FROM _sqlite_migrations WHERE 0" if db.table_names() else "SELECT 1")
 
 
 def known_steps() -> list[str]:

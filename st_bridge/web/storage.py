@@ -12,6 +12,7 @@ from st_bridge.web.requests import SERVICES
 
 UNDER_WAY = web.AppKey("under_way", set[asyncio.Future[None]])
 LONGEST_REPLY_SECONDS = 300
+DOCTOR = "/st/doctor"  # the one route that is meant for a database in trouble
 
 
 def add_storage_guard(app: web.Application) -> None:
@@ -24,12 +25,15 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     if request.method != "POST":
         return await handler(request)
     db, under_way = request.app[SERVICES].db, request.app[UNDER_WAY]
-    await db.until_unlocked()
-    if db.found_damaged.is_set():
-        raise UnsentError(damaged(db.path))
+    if request.path != DOCTOR:
+        await db.until_unlocked()
+        if db.found_damaged.is_set():
+            raise UnsentError(damaged(db.path))
     under_way.add(ended := asyncio.get_running_loop().create_future())
     try:
-        return await handler(request)
+        response = await handler(request)
+        await db.until_scrubbed()  # an erasure is confirmed only once the text is off the disk
+        return response
     finally:
         under_way.remove(ended)
         ended.set_result(None)
