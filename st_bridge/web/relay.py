@@ -10,6 +10,7 @@ from typing import Any
 from aiohttp import web
 
 from st_bridge.errors import BridgeError
+from st_bridge.ledger.caps import CapReachedError
 from st_bridge.pipeline import Event, Opening, play
 from st_bridge.providers import Chunk
 from st_bridge.store import StoreError
@@ -52,6 +53,8 @@ async def relay(request: web.Request, turn: Turn) -> web.StreamResponse:
     async with aclosing(play(request.app[SERVICES], turn)) as events:
         try:
             report: dict[str, Any] = {"turn": turn.id, **_report(await anext(events))}
+        except CapReachedError:
+            raise
         except Exception as error:
             raise UnsentError(error) from error
         try:
@@ -83,6 +86,9 @@ async def _whole(
     except BridgeError as error:
         if not (whole.content.strip() or whole.reasoning.strip()):
             raise
+        if turn.kind == "gateway" and not whole.finish_reason:  # a client would take half a reply for a whole one
+            headers = {"X-Should-Retry": "false"}
+            return web.json_response({**whole.data, **error_body(error)}, status=error.status, headers=headers)
         report["notices"].append({"code": error.code, "text": error.message})  # what was paid for is kept
     return web.json_response({**whole.data, "bridge": report}, headers=_headers(turn, report))
 
