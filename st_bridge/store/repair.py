@@ -14,7 +14,17 @@ from sqlite_utils import Database
 from st_bridge.store.chat_states import ChatStates
 from st_bridge.store.database import Store
 from st_bridge.store.faults import DAMAGED, StoreError, explain
-from st_bridge.store.folder import DATABASE_FILES, DRAFT, SET_ASIDE, claim, explaining, move_all, read_only, stamp, unused
+from st_bridge.store.folder import (
+    DATABASE_FILES,
+    DRAFT,
+    SET_ASIDE,
+    claim,
+    explaining,
+    move_all,
+    read_only,
+    stamp,
+    unused,
+)
 from st_bridge.store.migrations import migrations
 from st_bridge.store.soundness import applied_steps, check_version, known_steps
 from st_bridge.words import tr

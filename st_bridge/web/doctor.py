@@ -1,3 +1,51 @@
+"""The sidecar's half of the drawer's check-up. The page tests the links that lead here."""
+
+import asyncio
+from dataclasses import asdict
+
 from aiohttp import web
+from pydantic import BaseModel
+
+from st_bridge import __version__, doctor
+from st_bridge.doctor import Finding
+from st_bridge.services import Services
+from st_bridge.store.faults import DAMAGED
+from st_bridge.web.requests import SERVICES, Key, read_body, tavern_user
+from st_bridge.web.storage import DOCTOR
+from st_bridge.web.tavern_request import Connection, connection_call
+from st_bridge.words import tr
 
 routes = web.RouteTableDef()
+
+
+class CheckUp(BaseModel):
+    tavern_version: Key = ""
+    request: Connection | None = None  # none while SillyTavern is on a source that we do not serve
+
+
+@routes.post(DOCTOR)
+async def check_up(request: web.Request) -> web.Response:
+    tavern_user(request)
+    services, body = request.app[SERVICES], await read_body(request, CheckUp)
+    here, account = await asyncio.gather(
+        asyncio.to_thread(_check_this_machine, services),
+        doctor.check_account(services.client, lambda: connection_call(request, body.request) if body.request else None),
+    )
+    if any(finding.facts == DAMAGED for finding in here):
+        services.db.found_damaged.set()  # the repair begins once this has been answered
+    findings = [doctor.check_tavern(body.tavern_version), *here, *account]
+    return web.json_response(
+        {"findings": [asdict(each) | {"title": each.title, "part": each.part} for each in findings]}
+    )
+
+
+def _check_this_machine(services: Services) -> list[Finding]:
+    config = services.config
+    return [
+        doctor.check_python(),
+        Finding("sidecar", "ok", tr("Version {version} is running.", version=__version__), __version__),
+        doctor.check_settings(config),
+        doctor.check_sqlite(),
+        doctor.check_database(config.database_path),
+        doctor.check_tokenizer(config, services.counter),
+    ]

@@ -1,0 +1,104 @@
+"""The key, the provider and the balance, tested with two calls that cost nothing."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from st_bridge.doctor.findings import Finding, Link
+from st_bridge.errors import BridgeError
+from st_bridge.providers import Balance, Call, Client
+from st_bridge.providers.profiles import SHIPPED
+from st_bridge.words import joined, tr
+
+T = TypeVar("T")
+MOST_MODELS_NAMED = 5
+NO_LIST = (404, 405)
+
+
+async def check_account(client: Client, connect: Callable[[], Call | None]) -> list[Finding]:
+    """`connect` gives the call that a turn would make, or None if turns do not go through the bridge."""
+    try:
+        call = connect()
+    except BridgeError as error:
+        return _stopped_at("key" if error.code == "no_key" else "provider", error)
+    if call is None:
+        text = tr(
+            "SillyTavern is on a connection that ST Bridge leaves alone; under API Connections, choose Chat Completion"
+            " with the source DeepSeek or Custom."
+        )
+        return [_untested("key"), Finding("provider", "warn", text, "other_source"), _untested("balance")]
+    models, balance = await asyncio.gather(
+        _or_error(client.models(call.endpoint)), _or_error(client.balance(call.endpoint))
+    )
+    for answer in (models, balance):
+        if isinstance(answer, BridgeError) and answer.code == "bad_key":
+            provider = _provider(call, models if isinstance(models, list) else None)
+            is_reached = getattr(answer, "http_status", None)  # not by a key that no header can hold
+            return [Finding.of("key", answer), provider if is_reached else _untested("provider"), _untested("balance")]
+    if isinstance(models, list):
+        return [_key(call, balance), _provider(call, models), _balance(balance)]
+    if models.code == "no_balance":
+        return [_key(call, balance), _provider(call, None), Finding.of("balance", models)]
+    if getattr(models, "http_status", None) in NO_LIST:
+        text = tr("That address lists no models, so it could not be tested; if replies fail, check the API address.")
+        provider = Finding("provider", "warn", text, "no_list")
+    else:
+        provider = Finding.of("provider", models)
+    if isinstance(balance, Balance):
+        return [_key(call, balance), provider, _balance(balance)]
+    return [_untested("key"), provider, _untested("balance")]
+
+
+def untested_account() -> list[Finding]:
+    return [_untested("key"), _untested("provider"), _untested("balance")]
+
+
+async def _or_error(asking: Awaitable[T]) -> T | BridgeError:
+    try:
+        return await asking
+    except BridgeError as error:
+        return error
+
+
+def _untested(link: Link) -> Finding:
+    return Finding(link, "skip", tr("Not tested, since it needs a working connection."))
+
+
+def _stopped_at(link: Link, error: BridgeError) -> list[Finding]:
+    return [Finding.of(link, error) if each.link == link else each for each in untested_account()]
+
+
+def _key(call: Call, balance: Balance | BridgeError | None) -> Finding:
+    if isinstance(balance, Balance):  # only an account has one
+        return Finding("key", "ok", tr("The provider accepted it."), "accepted")
+    if not call.endpoint.key:
+        return Finding("key", "ok", tr("None is set, and the provider asked for none to list its models."), "none")
+    text = tr("The provider did not refuse it, though some check a key only when they write a reply.")
+    return Finding("key", "ok", text, "not refused")
+
+
+def _provider(call: Call, models: list[str] | None) -> Finding:
+    profile = call.endpoint.profile
+    facts = profile.name if profile.name in SHIPPED else "own profile"
+    if not models or not call.model:
+        return Finding("provider", "ok", tr("It answers."), facts)
+    if call.served_model.lower() in {model.lower() for model in models}:
+        return Finding("provider", "ok", tr("It answers, and offers {model}.", model=call.served_model), facts)
+    text = tr(
+        "It answers, but does not list {model}; if replies fail, choose a model that it does, such as {models}.",
+        model=call.served_model,
+        models=joined(model[:100] for model in models[:MOST_MODELS_NAMED]),
+    )
+    return Finding("provider", "warn", text, f"{facts}, model_not_listed")
+
+
+def _balance(balance: Balance | BridgeError | None) -> Finding:
+    if balance is None:
+        return Finding("balance", "skip", tr("This provider does not tell it; look on its website."), "not told")
+    if isinstance(balance, BridgeError):
+        return Finding.of("balance", balance, "fail" if balance.code == "no_balance" else "warn")
+    sums = joined(f"{funds.total} {funds.currency}" for funds in balance.funds) or "0"
+    if not balance.available:
+        text = tr("{sums} is not enough for a reply; top it up on the provider's website.", sums=sums)
+        return Finding("balance", "fail", text, "no_balance")
+    return Finding("balance", "ok", tr("{sums} left.", sums=sums))

@@ -1,0 +1,99 @@
+"""The data folder: its settings files, its database and the vocabulary. These read whole files, so use a thread."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from st_bridge.config import Config
+from st_bridge.context.tokens import TokenCounter
+from st_bridge.doctor.findings import Finding
+from st_bridge.errors import BridgeError
+from st_bridge.ledger import PriceList
+from st_bridge.providers import Providers
+from st_bridge.store import soundness
+from st_bridge.store.folder import SET_ASIDE, explaining
+from st_bridge.words import tr
+
+MEGABYTE = 10**6
+LEAST_FREE_BYTES = 100 * MEGABYTE
+
+
+def check_settings(config: Config) -> Finding:
+    try:
+        PriceList.load(config.home)
+        Providers(config)
+    except BridgeError as error:
+        return Finding.of("settings", error)
+    own = sorted(name for name in ("prices.toml", "providers.toml") if (config.home / name).exists())
+    return Finding("settings", "ok", tr("Prices and provider profiles can be read."), ", ".join(own))
+
+
+def check_sqlite() -> Finding:
+    version = sqlite3.sqlite_version
+    try:
+        soundness.check_sqlite()
+    except BridgeError as error:
+        return Finding("sqlite", "fail", error.message, f"{version}, {error.code}")
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.execute("CREATE VIRTUAL TABLE probe USING fts5(text)")
+        except sqlite3.OperationalError:
+            text = tr("Version {version}, without FTS5; ST Bridge's own search does not need it.", version=version)
+            return Finding("sqlite", "ok", text, f"{version}, no FTS5")
+    return Finding("sqlite", "ok", tr("Version {version}, with FTS5.", version=version), f"{version}, FTS5")
+
+
+def check_database(path: Path) -> Finding:
+    try:
+        with explaining(path):
+            return _check_database(path)
+    except BridgeError as error:
+        return Finding.of("database", error)
+
+
+def _check_database(path: Path) -> Finding:
+    folder = next(each for each in path.absolute().parents if each.exists())
+    soundness.check_folder(folder)
+    size = 0
+    if path.exists():
+        soundness.check_version(path)
+        soundness.check_pages(path)
+        soundness.check_writing(path)
+        size = path.stat().st_size
+    facts, free = f"{size / MEGABYTE:.1f} MB", shutil.disk_usage(folder).free
+    if free < LEAST_FREE_BYTES + 2 * size:  # a backup, an upgrade or an erasure makes a copy
+        text = tr("The disk that holds {path} has only {free} MB left; free some.", path=path, free=free // MEGABYTE)
+        return Finding("database", "warn", text, f"{facts}, little_room")
+    if damaged := sorted(path.parent.glob(f"{SET_ASIDE}/*-damaged*")):
+        text = tr(
+            "It is sound, but was repaired earlier. If nothing is missing, delete the damaged copy in {folder};"
+            " otherwise bring back a backup with `st-bridge restore`.",
+            folder=damaged[-1],
+        )
+        return Finding("database", "warn", text, f"{facts}, repairs: {len(damaged)}")
+    if not path.exists():
+        return Finding("database", "ok", tr("There is none yet, and {path} can be made.", path=path), "none yet")
+    return Finding("database", "ok", tr("{path} is sound and can be written to.", path=path), facts)
+
+
+def check_tokenizer(config: Config, running: TokenCounter | None = None) -> Finding:
+    """Replies work without the vocabulary, so its faults are warnings. `running` is the sidecar's own counter."""
+    exact = Finding("tokenizer", "ok", tr("Tokens are counted exactly, with DeepSeek's vocabulary."))
+    if running and running.exact:
+        return exact
+    path = config.tokenizer or config.home / "tokenizer.json"
+    if not config.tokenizer and not path.is_file():
+        text = tr(
+            "Token counts are estimates until the sidecar has downloaded DeepSeek's vocabulary; if this lasts, set"
+            " HF_ENDPOINT to a mirror, or ST_BRIDGE_TOKENIZER to a copy of DeepSeek's tokenizer.json."
+        )
+        return Finding("tokenizer", "warn", text, "not_downloaded")
+    try:
+        TokenCounter().load(path)
+    except BridgeError as error:
+        return Finding.of("tokenizer", error, "warn")
+    if running and not running.exact:
+        text = tr("The vocabulary is there but not loaded, so token counts are estimates; restart ST Bridge.")
+        return Finding("tokenizer", "warn", text, "not_loaded")
+    return exact

@@ -1,0 +1,88 @@
+"""What a check found, whose fault that is, and the form that is safe to post."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from st_bridge import __version__
+from st_bridge.errors import BridgeError
+from st_bridge.words import phrase, say, tr
+
+Link = Literal[
+    "tavern",
+    "plugins",
+    "plugin",
+    "loader",
+    "python",
+    "sidecar",
+    "settings",
+    "sqlite",
+    "database",
+    "tokenizer",
+    "key",
+    "provider",
+    "balance",
+]
+State = Literal["ok", "warn", "fail", "skip"]
+Part = Literal["tavern", "bridge", "provider"]
+
+LINKS: dict[Link, tuple[Part, str]] = {
+    "tavern": ("tavern", "SillyTavern"),
+    "plugins": ("tavern", "enableServerPlugins"),
+    "plugin": ("bridge", phrase("Plugin")),
+    "loader": ("bridge", phrase("Loader")),
+    "python": ("bridge", "Python"),
+    "sidecar": ("bridge", phrase("Sidecar")),
+    "settings": ("bridge", phrase("Settings files")),
+    "sqlite": ("bridge", "SQLite"),
+    "database": ("bridge", phrase("Database")),
+    "tokenizer": ("bridge", phrase("Tokenizer")),
+    "key": ("provider", phrase("API key")),
+    "provider": ("provider", phrase("Provider")),
+    "balance": ("provider", phrase("Balance")),
+}
+BLAME: dict[Part, str] = {
+    "tavern": phrase("Something is wrong in SillyTavern's set-up."),
+    "bridge": phrase("Something is wrong in ST Bridge."),
+    "provider": phrase("Something is wrong with the provider or your account there."),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`text` is for the player alone: it names the fix, and may hold a path, an address or the provider's words.
+
+    `facts` is all that a report shows, so it holds only our own codes, and numbers.
+    """
+
+    link: Link
+    state: State
+    text: str
+    facts: str = ""
+
+    @classmethod
+    def of(cls, link: Link, error: BridgeError, state: State = "fail") -> Self:
+        status = getattr(error, "http_status", None)
+        return cls(link, state, error.message, f"{error.code}, HTTP {status}" if status else error.code)
+
+    @property
+    def part(self) -> Part:
+        return LINKS[self.link][0]
+
+    @property
+    def title(self) -> str:
+        return say(LINKS[self.link][1])
+
+
+def verdict(findings: Sequence[Finding]) -> str:
+    if parts := dict.fromkeys(finding.part for finding in findings if finding.state == "fail"):
+        return " ".join(say(BLAME[part]) for part in parts)
+    if any(finding.state == "warn" for finding in findings):
+        return tr("Nothing that was tested is broken, but read the warnings.")
+    return tr("Nothing that was tested is broken.")
+
+
+def report(findings: Sequence[Finding]) -> str:
+    """For a bug thread. The same in every language, so that whoever answers can read it."""
+    lines = [f"{finding.state:<5}{finding.link:<10}{finding.facts}".rstrip() for finding in findings]
+    return "\n".join([f"st-bridge doctor {__version__}", *lines])
