@@ -15,7 +15,7 @@ PNG_CHUNKS = 100_000
 ZIP_BYTES = 512 * MIB
 ZIP_MEMBERS = 20_000
 ENTRIES = 20_000
-MESSAGES = 200_000
+MESSAGES = 100_000
 
 
 def broken(message: str) -> BridgeError:

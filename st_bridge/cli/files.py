@@ -1,3 +1,166 @@
+"""`st-bridge inspect`, `import` and `export`: cards, lorebooks and chats, whether or not the sidecar runs."""
+
+import asyncio
+import json
+from collections import Counter
+from pathlib import Path
+
 import click
 
-commands: list[click.Command] = []
+from st_bridge.cards import Card, Lorebook, ParsedFile, parse_file, write_book, write_card
+from st_bridge.cards.limits import read_bytes
+from st_bridge.cards.writing import FORMATS, Format
+from st_bridge.cli.importing import Importer, files_in, plain, services_for
+from st_bridge.config import Config
+from st_bridge.errors import BridgeError
+from st_bridge.library import Library, safe_name, write_atomically
+from st_bridge.library.chats import find_chat
+from st_bridge.library.persona import with_persona
+
+GATEWAY = "@gateway"
+user_option = click.option(
+    "--user", default=GATEWAY, metavar="HANDLE", help="A SillyTavern user, such as default-user, and not the gateway."
+)
+home_option = click.option(
+    "--home",
+    "config",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    callback=lambda context, option, home: Config(home=home.expanduser()) if home else Config(),
+    help="The data folder. The plugin's is _st-bridge in SillyTavern's data folder.",
+)
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def inspect(file: Path, as_json: bool) -> None:
+    """Say what FILE is and what it holds. Nothing is stored."""
+    summary = parse_file(read_bytes(file), file.name).summary()
+    if as_json:
+        click.echo(json.dumps(summary))  # in ASCII, which every terminal and pipe leaves alone
+        return
+    warnings = summary.pop("warnings")
+    for name, value in summary.items():
+        _say(f"{name.replace('_', ' ').capitalize()}: {value}")
+    for warning in warnings:
+        _say(f"Warning: {warning}")
+
+
+@click.command("import")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--hidden", is_flag=True, help="Keep a chat's hidden messages too.")
+@user_option
+@home_option
+def import_files(paths: tuple[Path, ...], hidden: bool, user: str, config: Config) -> None:
+    """Put cards and lorebooks in the library, and chats in the memory. PATHS are files or folders."""
+    counts = asyncio.run(_import(paths, Importer(config, user, hidden)))
+    imported = counts["card"] + counts["lorebook"] + counts["chat"]
+    _say(f"Imported {imported}, skipped {counts['skipped']}, failed {counts['failed']}.")
+    if counts["chat"]:
+        how = "send its id in the X-Bridge-Chat header" if user == GATEWAY else "type /bridge-continue and its id"
+        _say(f"To go on with a chat, {how}.")
+    if counts["failed"] or not imported:
+        raise SystemExit(1)
+
+
+async def _import(paths: tuple[Path, ...], importer: Importer) -> Counter[str]:
+    found, counts = files_in(paths, importer.config.home), Counter[str]()
+    async with importer:
+        for number, each in enumerate(found, 1):
+            outcome = await importer.take(each)
+            counts[outcome.kind] += 1
+            _say(f"[{number}/{len(found)}] {outcome.text}", is_error=outcome.kind == "failed")
+            for warning in outcome.warnings:
+                _say(f"  Warning: {warning}", is_error=True)
+    return counts
+
+
+@click.command()
+@click.argument("source")
+@click.argument("output", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--spec", type=click.Choice(["v2", "v3"], case_sensitive=False), default="v3", show_default=True)
+@click.option("--chat", metavar="ID", help="Add the persona layers of this chat, given by its id or its name.")
+@click.option("--speaker", default="", metavar="NAME", help="Whose layers, if a group has no one of the card's name.")
+@click.option("--lorebook", is_flag=True, help="Write only the lorebook, as SillyTavern's World Info.")
+@click.option("--force", is_flag=True, help="Replace OUTPUT if it exists.")
+@user_option
+@home_option
+def export(
+    source: str,
+    output: Path,
+    spec: str,
+    chat: str | None,
+    speaker: str,
+    lorebook: bool,
+    force: bool,
+    user: str,
+    config: Config,
+) -> None:
+    """Write SOURCE, a file or an id in the library, as OUTPUT, which ends in .json, .png or .charx."""
+    form = _format_of(output, spec)
+    if output.exists() and not force:
+        raise click.ClickException(f"{output} exists; choose another name, or replace it with --force.")
+    file = _source(Library(config.home, user), source, lorebook)
+    content, warnings = file.content, list(file.warnings)
+    if isinstance(content, Card) and not lorebook:
+        card = asyncio.run(_as_played(content, config, user, chat, speaker)) if chat else content
+        if chat and card is content:
+            warnings.append("That chat has not changed the character yet, so the card is as it was.")
+        if file.archive and form != "charx":
+            warnings.append("The CHARX's other files are left out; export as .charx to keep them.")
+        data = write_card(card, form, 2 if spec == "v2" else 3, file.portrait, file.archive)
+    else:
+        book = content.book if isinstance(content, Card) else content
+        if not isinstance(book, Lorebook):
+            raise click.ClickException(f"{source} is a {file.kind} with no lorebook; give a card or a lorebook.")
+        if form != "json" or chat:
+            raise click.UsageError("A lorebook is written as .json, and takes no --chat.")
+        data = write_book(book)
+    write_atomically(output, data)
+    for warning in warnings:
+        _say(f"Warning: {warning}", is_error=True)
+    _say(f"Wrote {output}")
+
+
+def _format_of(output: Path, spec: str) -> Format:
+    form = next((each for each in FORMATS if output.suffix.lower() == f".{each}"), None)
+    if form is None:
+        raise click.UsageError("OUTPUT must end in .json, .png or .charx.")
+    if (form, spec) == ("charx", "v2"):
+        raise click.UsageError("A CHARX is always V3; leave out --spec, or choose .json or .png.")
+    return form
+
+
+def _source(library: Library, given: str, prefers_book: bool) -> ParsedFile:
+    if Path(given).suffix and Path(given).is_file():
+        return parse_file(read_bytes(Path(given)), Path(given).name)
+    cards, books = library.cards.ids(), library.books.ids()
+    id = given if given in (*cards, *books) else safe_name(given, "")
+    if id in books and (prefers_book or id not in cards):
+        return ParsedFile(library.books.get(id))
+    if id in cards:
+        return library.cards.whole(id)
+    held = f"The library has {', '.join([*cards, *books][:20])}" if cards or books else "The library is empty"
+    raise BridgeError("not_found", plain(f'"{given}" is no file, and no id in the library. {held}.'))
+
+
+async def _as_played(card: Card, config: Config, user: str, chat: str, speaker: str) -> Card:
+    if not config.database_path.exists():
+        text = f"{config.home} holds no chats; for the plugin's, add --home and SillyTavern's data/_st-bridge folder."
+        raise BridgeError("no_database", text)
+    services = services_for(config)
+    try:
+        found = find_chat(services.archive, user, chat)
+        played_with = next(str(each["card"]) for each in services.archive.listing(user) if each["id"] == found.id)
+        return with_persona(card, services.layers(user, found.id, played_with), speaker)
+    finally:
+        await services.close()
+
+
+def _say(text: str, *, is_error: bool = False) -> None:
+    """As bytes, since a pipe on Windows would otherwise get the local code page."""
+    click.echo(plain(text).encode(errors="replace"), err=is_error)
+
+
+commands: list[click.Command] = [inspect, import_files, export]

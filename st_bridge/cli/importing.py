@@ -1,0 +1,105 @@
+"""The work of `st-bridge import`: finding the files, and taking them one by one so that none can stop the rest."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from st_bridge.cards import ChatFile, parse_file
+from st_bridge.cards.limits import read_bytes
+from st_bridge.cards.parsing import stem_of
+from st_bridge.config import Config
+from st_bridge.context.tokens import TokenCounter
+from st_bridge.errors import BridgeError
+from st_bridge.library import Library
+from st_bridge.library.chats import groups_beside, import_story, story_of
+from st_bridge.services import Services
+
+LOCK_SECONDS = 30  # a command can wait for the sidecar, as no stream waits for it
+SUFFIXES = (".png", ".json", ".jsonl", ".charx", ".lorebook")
+TAVERN_COPIES = ("backups", "thumbnails")  # in a SillyTavern user's folder, these repeat its chats and cards
+
+
+@dataclass(frozen=True)
+class Found:
+    path: Path
+    is_named: bool  # by the user. What merely lies in a folder may well be something else.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    kind: str  # the file's, or "skipped" or "failed"
+    text: str
+    warnings: Sequence[str] = ()
+
+
+def files_in(paths: Sequence[Path], home: Path) -> list[Found]:
+    """Each file once. Links to folders are not followed, and our own data folder is passed over."""
+    found = [each for path in paths for each in (_walk(path, home) if path.is_dir() else [Found(path, True)])]
+    return list({os.path.realpath(each.path): each for each in found}.values())
+
+
+def _walk(top: Path, home: Path) -> Iterator[Found]:
+    unreadable: list[OSError] = []
+    for folder, folders, files in os.walk(top, onerror=unreadable.append):
+        copies = TAVERN_COPIES if "settings.json" in files and "characters" in folders else ()
+        kept = (name for name in folders if not name.startswith(".") and name not in copies)
+        folders[:] = sorted(name for name in kept if Path(folder, name).resolve() != home.resolve())
+        paths = (Path(folder, name) for name in sorted(files) if not name.startswith("."))
+        yield from (Found(path, False) for path in paths if os.path.isfile(path))  # noqa: PTH113 (it never raises)
+    yield from (Found(Path(error.filename), True) for error in unreadable)  # reading it will say why
+
+
+class Importer:
+    """Use it with `async with`. The database is opened only if a chat turns up."""
+
+    def __init__(self, config: Config, user: str, hidden: bool) -> None:
+        self.config, self._user, self._hidden = config, user, hidden
+        self._library, self._groups = Library(config.home, user), cache(groups_beside)
+        self._services: Services | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._services:
+            await self._services.close()
+
+    async def take(self, found: Found) -> Outcome:
+        path = found.path
+        try:
+            file = parse_file(read_bytes(path), str(path))
+            if isinstance(file.content, ChatFile):
+                return await self._take_chat(file.content, path, file.warnings)
+            return Outcome(
+                file.kind, f'{path}: {file.kind} "{file.content.name}" as {self._library.add(file)}', file.warnings
+            )
+        except BridgeError as error:
+            is_other = error.code in ("unknown_file", "empty_chat") or (
+                error.code in ("bad_file", "file_too_large") and path.suffix.lower() not in SUFFIXES
+            )
+            if is_other and not found.is_named:
+                return Outcome("skipped", f"Skipped: {error.message}")
+            text = error.message if stem_of(path.name) in error.message else f"{path}: {error.message}"
+            return Outcome("failed", f"Failed: {text}")
+
+    async def _take_chat(self, chat: ChatFile, path: Path, warnings: Sequence[str]) -> Outcome:
+        story = story_of(chat, stem_of(path.name), self._groups(path.parent).get(path.stem), hidden=self._hidden)
+        self._services = self._services or services_for(self.config)
+        id = await import_story(self._services.transfer, self._user, story)
+        text = f'{path}: chat with "{story.card}" as {id} (messages: {len(story.memory.messages):,})'
+        return Outcome("chat", text, [*warnings, *story.warnings])
+
+
+def services_for(config: Config) -> Services:
+    """With a counter of its own, so that no vocabulary is fetched."""
+    services = Services(config, TokenCounter())
+    services.db.block_at_most(LOCK_SECONDS)
+    return services
+
+
+def plain(text: str) -> str:
+    """A stranger's card must not be able to steer the terminal."""
+    return "".join(each if each.isprintable() or each == "\u3000" else " " for each in text)
