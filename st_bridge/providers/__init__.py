@@ -6,7 +6,7 @@ from st_bridge.providers.choice import Providers
 from st_bridge.providers.client import Client
 from st_bridge.providers.failures import BrokenOffError, NotRunError, fault_in
 from st_bridge.providers.limit import Counter, ReplyLimit
-from st_bridge.providers.profiles import DEEPSEEK, PLAIN, Endpoint, Profile, Thinking, profile_named
+from st_bridge.providers.profiles import DEEPSEEK, PLAIN, Endpoint, Profile, Thinking
 from st_bridge.providers.reply import Chunk, Reply, Usage
 from st_bridge.providers.request import Request, build_request, prefill_of
 
@@ -35,6 +35,5 @@ __all__ = [
     "effort_level",
     "fault_in",
     "prefill_of",
-    "profile_named",
     "text_of",
 ]

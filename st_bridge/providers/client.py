@@ -49,12 +49,12 @@ class Client:
 
     async def send(self, endpoint: Endpoint, url: str, body: dict[str, Any]) -> AsyncGenerator[Chunk]:
         """Closing this generator, or cancelling its reader, drops the connection and so aborts the call."""
-        async with await self._open(endpoint, url, body) as response:
-            profile = endpoint.profile.for_model(str(body.get("model")))
-            answer = Answer(endpoint, profile, streamed=bool(body.get("stream")))
-            async with aclosing(answer.chunks(response.content)) as chunks:
-                async for chunk in chunks:
-                    yield chunk
+        async with (
+            await self._open(endpoint, url, body) as response,
+            aclosing(Answer(endpoint, body).chunks(response.content)) as chunks,
+        ):
+            async for chunk in chunks:
+                yield chunk
 
     async def balance(self, endpoint: Endpoint) -> Balance | None:
         """None where the provider, or a relay in front of it, does not tell. It is free, so it has no ledger row."""

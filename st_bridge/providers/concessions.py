@@ -20,10 +20,11 @@ class Concessions:
     """A refusal costs nothing and comes before any text, so the call can be made again. What then works is kept."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, str, str], set[Concession]] = {}
+        self._known: dict[int, set[Concession]] = {}
 
     async def around(self, call: Call, send: Callable[[Call], AsyncGenerator[Chunk]]) -> AsyncGenerator[Chunk]:
-        key = (call.endpoint.url, call.model, call.thinking)
+        # By account, so that one user's request never changes another's. A hash, so that no key is kept.
+        key = hash((call.endpoint.url, call.endpoint.key, call.model, call.thinking))
         made = set(self._known.get(key, ()))
         while True:
             async with aclosing(send(attempt := _conceding(call, made))) as chunks:
@@ -41,7 +42,7 @@ class Concessions:
                     yield chunk
                 return
 
-    def _remember(self, key: tuple[str, str, str], call: Call, made: set[Concession]) -> None:
+    def _remember(self, key: int, call: Call, made: set[Concession]) -> None:
         # Room depends on the prompt, and llama.cpp refuses to think only behind a prefill.
         lasting = made - {"room"}
         if lasting and call.messages and call.messages[-1]["role"] != "assistant":
@@ -53,7 +54,8 @@ class Concessions:
 def _called_for(call: Call, error: NotRunError) -> Concession | None:
     if error.http_status not in (400, 422):
         return None
-    if call.stream and "stream_options" in error.said and "stream_options" not in call.endpoint.dropped_fields:
+    is_ours = "stream_options" not in {*call.endpoint.dropped_fields, *call.endpoint.added_fields}
+    if call.stream and is_ours and "stream_options" in error.said:
         return "usage"
     if call.profile.deepseek_rules or not call.can_switch_thinking:
         return None

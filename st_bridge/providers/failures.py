@@ -4,7 +4,7 @@ import re
 from urllib.parse import urlsplit
 
 from st_bridge.errors import BridgeError
-from st_bridge.providers.echoes import provider_words as provider_words
+from st_bridge.providers.echoes import provider_words
 from st_bridge.providers.profiles import Endpoint
 from st_bridge.providers.reply import Reply
 from st_bridge.words import tr

@@ -29,6 +29,9 @@ class Switch(Table):
     def at(self, level: Thinking) -> Fields:
         return self.off if level == "off" else {"low": self.low, "max": self.max}.get(level) or self.on
 
+    def is_off(self, request: Mapping[str, Any]) -> bool:
+        return not self.never_off and all(request.get(name) == value for name, value in self.off.items())
+
     @property
     def names(self) -> set[str]:
         return {*self.off, *self.on, *(self.low or ()), *(self.max or ())}
@@ -115,10 +118,6 @@ def _overlaid(known: Mapping[str, Profile], data: dict[str, Any]) -> dict[str, P
 
 SHIPPED = read_profiles(Path(__file__).with_name("providers.toml"), {})
 DEEPSEEK, PLAIN = SHIPPED["deepseek"], SHIPPED["openai-compatible"]
-
-
-def profile_named(name: str) -> Profile:
-    return SHIPPED[name.strip().lower()]
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Reads the body of a provider's answer, within limits that no real reply comes near."""
 
+import asyncio
 import codecs
 import json
-import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Any
@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from st_bridge.errors import BridgeError
 from st_bridge.providers import failures
-from st_bridge.providers.profiles import Endpoint, Profile
+from st_bridge.providers.profiles import Endpoint
 from st_bridge.providers.reply import Chunk
 from st_bridge.providers.spelling import Respelling
 
@@ -49,11 +49,12 @@ async def read_into(body: bytearray, pieces: AsyncIterator[bytes]) -> None:
 class Answer:
     """One HTTP 200 from a provider, as chunks. Whatever text came is yielded before any error is raised."""
 
-    def __init__(self, endpoint: Endpoint, profile: Profile, *, streamed: bool) -> None:
+    def __init__(self, endpoint: Endpoint, request: dict[str, Any]) -> None:
         self._endpoint = endpoint
-        self._streamed = streamed
-        self._spelling = Respelling(profile)
-        self._quiet_since = time.monotonic()
+        self._streamed = bool(request.get("stream"))
+        self._spelling = Respelling(endpoint.profile.for_model(str(request.get("model"))), request)
+        self._now = asyncio.get_running_loop().time
+        self._quiet_since = self._now()
         self._begun = self._finished = False
         self._characters = 0
 
@@ -123,8 +124,8 @@ class Answer:
                     if failure:
                         raise failure
                 # A proxy between the player and the sidecar would hang up on a stream that is silent for minutes.
-                if time.monotonic() - self._quiet_since >= HEARTBEAT_SECONDS and not self._finished:
-                    self._quiet_since = time.monotonic()
+                if self._now() - self._quiet_since >= HEARTBEAT_SECONDS and not self._finished:
+                    self._quiet_since = self._now()
                     yield self._spelling.heartbeat()
         if not is_event_stream:
             raise failures.not_a_reply()
@@ -136,7 +137,7 @@ class Answer:
             raise failures.never_began()
 
     def _note(self, chunk: Chunk, *, failed: bool) -> None:
-        self._begun, self._quiet_since = True, time.monotonic()
+        self._begun, self._quiet_since = True, self._now()
         self._finished = self._finished or (bool(chunk.finish_reason) and not failed)
         self._characters += len(chunk.content) + len(chunk.reasoning) + len(chunk.tool_text)
         if self._characters > MOST_CHARACTERS:

@@ -13,8 +13,11 @@ MOST_CHOICES = 128
 class Respelling:
     """For one answer. The provider's own fields stay beside ours, for a client that knows them."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, request: dict[str, Any]) -> None:
         self._profile = profile
+        self._starts_in_thought = profile.starts_in_thought and not (
+            profile.thinking and profile.thinking.is_off(request)
+        )
         self._thoughts: dict[int, InlineThought] = {}
         self._last: dict[str, Any] = {}
 
@@ -69,7 +72,7 @@ class Respelling:
     def _inline(self, index: int) -> InlineThought | None:
         marks = self._profile.thought_marks
         if marks and index not in self._thoughts and len(self._thoughts) < MOST_CHOICES:
-            self._thoughts[index] = InlineThought(marks, is_open=self._profile.starts_in_thought)
+            self._thoughts[index] = InlineThought(marks, is_open=self._starts_in_thought)
         return self._thoughts.get(index)
 
 

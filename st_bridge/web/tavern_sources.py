@@ -5,17 +5,18 @@ import re
 from pydantic import BaseModel
 
 from st_bridge.turn import Injection, Lore, Sources
+from st_bridge.words import phrase, say, tr
 
 # Any macro but a name, and any template tag, may give another text on the next turn.
 _CHANGING = re.compile(r"\{\{(?!(?:char|user|trim|newline|noop)\}\}|//)|<%", re.IGNORECASE)
 INJECTIONS = {
-    "2_floating_prompt": "the author's note",
-    "DEPTH_PROMPT": "the character's note",
-    "PERSONA_DESCRIPTION": "your persona",
-    "1_memory": "the Summarize extension's summary",
-    "3_vectors": "Vector Storage's messages",
-    "4_vectors": "Vector Storage's files",
-    "customDepthWI": "lore that is placed at a depth",
+    "2_floating_prompt": phrase("the author's note"),
+    "DEPTH_PROMPT": phrase("the character's note"),
+    "PERSONA_DESCRIPTION": phrase("your persona"),
+    "1_memory": phrase("the Summarize extension's summary"),
+    "3_vectors": phrase("Vector Storage's messages"),
+    "4_vectors": phrase("Vector Storage's files"),
+    "customDepthWI": phrase("lore that is placed at a depth"),
 }
 
 
@@ -74,5 +75,5 @@ def _lore(entry: FiredLore) -> Lore:
 
 
 def _title(injected: Injected) -> str:
-    known = (title for key, title in INJECTIONS.items() if injected.key.startswith(key))
-    return next(known, f"the prompt “{injected.title or injected.key}”")
+    known = (say(title) for key, title in INJECTIONS.items() if injected.key.startswith(key))
+    return next(known, tr("the prompt “{title}”", title=injected.title or injected.key))

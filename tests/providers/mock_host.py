@@ -36,13 +36,28 @@ class MockHost:
     def stream(self, *chunks):
         self.answer(events(*chunks), content_type="text/event-stream")
 
+    def trickle(self, *pieces):
+        """A 200 whose pieces are written one by one. A piece may be a coroutine function, which gets the request."""
+        self._answers.append(pieces)
+
     def app(self):
         app = web.Application()
-        app.router.add_post("/{path:.*}", self._serve)
+        app.router.add_route("*", "/{path:.*}", self._serve)
         return app
 
     async def _serve(self, request):
         self.paths.append(request.path)
         self.headers.append(request.headers)
-        self.bodies.append(await request.json())
-        return self._answers.pop(0) if self._answers else web.json_response(whole())
+        self.bodies.append(await request.json() if request.can_read_body else None)
+        answer = self._answers.pop(0) if self._answers else web.json_response(whole())
+        if isinstance(answer, web.Response):
+            return answer
+        response = web.StreamResponse()
+        await response.prepare(request)
+        for piece in answer:
+            await (piece(request) if callable(piece) else response.write(piece.encode()))
+        return response
+
+
+async def hang_up(request):
+    request.transport.close()

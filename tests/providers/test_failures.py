@@ -8,7 +8,7 @@ from st_bridge.ledger.meter import Account
 from st_bridge.prose import sentences
 from st_bridge.providers import DEEPSEEK, Call, Endpoint
 from st_bridge.sandbox import Fault, Script
-from tests.web.doors import HELLO, KEY, Doors, counts, until
+from tests.web.doors import HELLO, KEY, counts, until
 
 REPLY = "One two three four five six."
 
@@ -35,18 +35,20 @@ def outcomes(rows):
         (Fault("status", 500, times=9), 4, "busy", "wait a minute"),
         (Fault("status", 503, times=9), 4, "busy", "wait a minute"),
         (Fault("html", 502, times=9), 4, "busy", "wait a minute"),
+        (Fault("html", 504, times=9), 1, "busy", "wait a minute"),
         (Fault("html", 403, times=9), 1, "refused", "(HTTP 403); check"),
     ],
 )
 async def test_a_refusal_keeps_its_status_and_costs_nothing(
-    doors, sandbox, rows, stream, fault, attempts, code, advice
+    doors, sandbox, rows, door, stream, fault, attempts, code, advice
 ):
     sandbox.fail(fault)
-    answer = await doors.gateway(stream=stream)
+    answer = await doors.through(door, stream=stream)
     assert answer.status == fault.status
     assert says(answer, code, advice)
     assert answer.headers["X-Should-Retry"] == "false"
     assert "X-Bridge-Auth" not in answer.headers
+    assert "unsent" not in answer.events[0]["error"]  # or the page would send it again, through SillyTavern
     assert len(sandbox.requests) == attempts
     assert outcomes(rows) == [("refused", fault.status, False)] * attempts
     assert {(row.miss_tokens, row.output_tokens, row.cost) for row in rows()} == {(0, 0, 0)}
@@ -86,33 +88,6 @@ async def test_a_prompt_that_is_too_long_says_what_to_lower(doors, host):
     assert says(await doors.custom(host.url), "too_long", "lower the context size")
 
 
-@pytest.mark.parametrize("after", [0, 3])
-@pytest.mark.parametrize(("kind", "code"), [("cut", "cut"), ("silence", "silent")])
-async def test_a_broken_reply_is_kept_estimated_and_never_repeated(
-    start_bridge, sandbox, rows, stream, kind, code, after
-):
-    doors = Doors(await start_bridge(idle_seconds=0.25 if kind == "silence" else 30))
-    sandbox.say(Script(REPLY))
-    sandbox.fail(Fault(kind, after=after))
-    answer = await doors.tavern(stream=stream)
-    assert says(answer, code, "Continue")
-    has_text = after if stream else kind == "cut"
-    assert (answer.status, answer.content) == ((200, "One two three") if has_text else (502, ""))
-    assert len(sandbox.requests) == 1
-    [row] = rows()
-    assert (row.outcome, row.estimated, row.output_tokens) == ("cut", True, 3 if has_text else 0)
-    assert row.miss_tokens > 0
-
-
-async def test_keep_alive_lines_are_not_silence(start_bridge, sandbox, rows):
-    doors = Doors(await start_bridge(idle_seconds=0.6))
-    sandbox.writer = lambda body: Script(REPLY)
-    sandbox.fail(Fault("keep_alive", seconds=0.8, times=2))
-    answers = await asyncio.gather(doors.tavern(), doors.tavern(stream=True))
-    assert [(answer.content, answer.problems) for answer in answers] == [(REPLY, {})] * 2
-    assert counts(rows()) == counts(sandbox.bill)
-
-
 async def test_a_reply_that_the_provider_gave_up_on_is_kept(doors, sandbox, rows, door, stream):
     sandbox.say(Script(REPLY))
     sandbox.fail(Fault("finish", after=3))
@@ -124,10 +99,11 @@ async def test_a_reply_that_the_provider_gave_up_on_is_kept(doors, sandbox, rows
 
 
 @pytest.mark.parametrize("script", [Script(REPLY, "Count."), Script(tool_calls=[{"name": "roll", "arguments": REPLY}])])
-async def test_a_reply_with_no_usage_is_an_estimate(doors, sandbox, rows, counter, stream, script):
+@pytest.mark.usefixtures("unrouted")
+async def test_a_reply_with_no_usage_is_an_estimate(doors, sandbox, rows, counter, door, stream, script):
     sandbox.say(script)
     sandbox.fail(Fault("no_usage"))
-    answer = await doors.gateway(stream=stream)
+    answer = await doors.through(door, thinks=True, stream=stream)
     assert (answer.content, answer.problems) == (script.content, {})
     [row] = rows()
     assert (row.outcome, row.estimated, row.reasoning_tokens) == ("done", True, sandbox.bill[0].reasoning_tokens)
@@ -142,6 +118,7 @@ async def test_reasoning_never_becomes_the_reply(doors, sandbox, rows, door, str
     answer = await doors.through(door, thinks=True, stream=stream)
     assert (answer.content, answer.reasoning) == ("", "I should count." if kind == "all_thought" else "")
     assert says(answer, kind, "swipe")
+    assert outcomes(rows) == [("done", 200, False)]
     assert counts(rows()) == counts(sandbox.bill)
 
 

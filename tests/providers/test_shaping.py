@@ -175,3 +175,10 @@ async def test_a_missing_address_is_never_tried_twice(doors, host, base, message
         host.answer("", 404)
     assert (await doors.tavern(messages, reverse_proxy=host.url + base)).status == 404
     assert len(host.paths) == calls
+
+
+@pytest.mark.parametrize("mode", ["strict", "strict_tools", "single"])
+async def test_a_post_processed_turn_is_one_call_and_one_row(doors, services, sandbox, rows, mode):
+    await doors.tavern(custom_prompt_post_processing=mode, stream=False)
+    await services.idle()
+    assert (len(sandbox.requests), [row.purpose for row in rows()]) == (1, ["send"])

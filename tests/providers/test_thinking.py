@@ -124,3 +124,10 @@ async def test_an_estimate_counts_the_unseen_rest(doors, sandbox, rows, stream):
     sandbox.fail(Fault("no_usage"))
     await doors.gateway(max_tokens=2, stream=stream)
     assert rows()[0].output_tokens == pytest.approx(sandbox.bill[0].output_tokens, abs=2)
+
+
+async def test_a_deep_turn_adds_no_words_on_how_to_think(doors, sandbox):
+    """Such instructions stop working from one model to the next, so they are left to the player's preset."""
+    messages = [{"role": "system", "content": "Think as Mira would."}, {"role": "user", "content": "Hello"}]
+    await doors.gateway(messages, enable_thinking=True)
+    assert sandbox.requests[0]["messages"] == messages
