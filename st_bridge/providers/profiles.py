@@ -77,6 +77,7 @@ class Profile(Habits):
         "usage.cached_tokens",
     )
     reasoning_tokens: tuple[Word, ...] = ("usage.completion_tokens_details.reasoning_tokens",)
+    cost_usd: tuple[Word, ...] = ()  # what the provider says that it charged
     finish_reasons: dict[str, Literal["stop", "length", "tool_calls", "content_filter", "error"]] = {}
     model: tuple[ModelHabits, ...] = ()
 

@@ -1,6 +1,7 @@
 """What comes back from a provider, in one spelling."""
 
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -74,6 +75,7 @@ class Chunk:
 
     data: dict[str, Any]
     ends_reply: bool = False  # the reply was cut here, at the player's limit; only the usage is still to come
+    billed_usd: Decimal | None = None
 
     @classmethod
     def checked(cls, data: Any) -> Self:
@@ -123,6 +125,7 @@ class Reply:
     model: str = ""
     finish_reason: str | None = None
     usage: Usage | None = None
+    billed_usd: Decimal | None = None  # where the provider says what it charged
     calls_tools: bool = False
     first_token_ms: int | None = None
     _content: list[str] = field(default_factory=list)
@@ -154,7 +157,8 @@ class Reply:
             self.model = model
         self.finish_reason = chunk.finish_reason or self.finish_reason
         # Some hosts send the usage twice: the last one counts, and they are never added.
-        self.usage = read_usage(chunk.data.get("usage")) or self.usage
+        if usage := read_usage(chunk.data.get("usage")):
+            self.usage, self.billed_usd = usage, chunk.billed_usd
         if chunk.message.get("tool_calls"):
             self.calls_tools = True
             self._tool_text.append(chunk.tool_text)

@@ -1,5 +1,6 @@
 """Puts a provider's answer into one spelling: reasoning in `reasoning_content`, counts where OpenAI has them."""
 
+from decimal import Decimal
 from typing import Any
 
 from st_bridge.providers.inline import InlineThought
@@ -8,6 +9,7 @@ from st_bridge.providers.reply import Chunk
 
 ENVELOPE = {"id": "", "created": 0, "model": ""}  # strict clients want all three in every event
 MOST_CHOICES = 128
+MOST_USD = 10_000  # for one call
 
 
 class Respelling:
@@ -32,6 +34,7 @@ class Respelling:
         if isinstance(data.get("usage"), dict):
             _copy_count(data, self._profile.cached_tokens, "prompt_tokens_details", "cached_tokens")
             _copy_count(data, self._profile.reasoning_tokens, "completion_tokens_details", "reasoning_tokens")
+            chunk.billed_usd = _billed(data, self._profile.cost_usd)
 
     def rest(self) -> Chunk | None:
         """What was held back as the possible start of a mark, when a stream ends with no finish reason."""
@@ -78,10 +81,22 @@ class Respelling:
 
 def _copy_count(data: dict[str, Any], paths: tuple[str, ...], group: str, name: str) -> None:
     """A count that the provider leaves out stays out: it is unknown, which is not zero."""
-    count = next((found for path in paths if (found := _at(data, path)) is not None), None)
+    count = _first(data, paths)
     details = data["usage"].get(group) or {}
     if isinstance(details, dict) and (count is not None or name in details):
         data["usage"][group] = {**details, name: count}
+
+
+def _billed(data: dict[str, Any], paths: tuple[str, ...]) -> Decimal | None:
+    cost = _first(data, paths)
+    # With a player's own key to the model's maker, OpenRouter's figure is its fee alone.
+    if type(cost) not in (int, float) or not 0 <= cost <= MOST_USD or data["usage"].get("is_byok"):
+        return None
+    return round(Decimal(str(cost)), 12)
+
+
+def _first(data: dict[str, Any], paths: tuple[str, ...]) -> Any:
+    return next((found for path in paths if (found := _at(data, path)) is not None), None)
 
 
 def _at(data: Any, path: str) -> Any:
