@@ -23,7 +23,7 @@ def story_calls(provider):
 
 def test_a_chapter_turns_into_scene_cards_that_a_branch_inherits(player, provider, ledger):
     player.configure("user", route="fast")  # a change of route is a miss of its own
-    budget = player.open_section("budget").get_by_label("Prompt budget")
+    budget = player.open_drawer().get_by_label("Prompt budget")
     budget.fill("4000")
     budget.blur()
     expect(player.page.locator("[data-setting=budget][data-scope=card] button")).to_be_visible()
@@ -163,8 +163,8 @@ def test_shares_come_ready_made_or_are_saved_once_they_add_up(player):
     expect(sets).to_have_value("")
     assert stored() == [40, 40, 10, 10]
 
-    budget = section.get_by_label("Prompt budget")
+    budget = player.open_drawer().get_by_label("Prompt budget")
     budget.fill("12")
     budget.press("Tab")
-    expect(player.page.locator(".toast")).to_contain_text("256")
+    expect(player.page.locator("[data-setting=budget] [role=alert]")).to_contain_text("256")
     expect(budget).to_have_value("")

@@ -17,7 +17,20 @@ class Section(NamedTuple):
 
 
 SECTIONS = (
-    Section("user", "", "budget thought_mode currency"),
+    Section("card", "", "route budget"),
+    Section("card", "budget", "rearrange shares compression plot_words no_repeats"),
+    Section(
+        "card", "memory", "recall_tokens memory_tokens scene_messages scene_cards voice_samples fading model_tools"
+    ),
+    Section("card", "character", "soul_mode voice_mode relationship_mode"),
+    Section(
+        "card",
+        "routing",
+        "threshold deep_share deep_words fast_words deep_from_tokens weigh_cache"
+        " deep_model deep_effort fast_model fast_effort",
+    ),
+    Section("user", "", "thought_mode currency"),
+    Section("user", "caps", "cap_day cap_month"),
     Section(
         "user",
         "thoughts",
@@ -26,17 +39,6 @@ SECTIONS = (
     ),
     Section("user", "sideCalls", "side_calls cheap_provider cheap_model"),
     Section("user", "semantic", "semantic semantic_model"),
-    Section("card", "", "route"),
-    Section("card", "budget", "rearrange budget shares compression plot_words no_repeats"),
-    Section(
-        "card", "memory", "recall_tokens memory_tokens scene_messages scene_cards voice_samples fading model_tools"
-    ),
-    Section(
-        "card",
-        "routing",
-        "threshold deep_share deep_words fast_words deep_from_tokens weigh_cache"
-        " deep_model deep_effort fast_model fast_effort",
-    ),
 )
 _KINDS = {"boolean": "switch", "integer": "number", "number": "number", "string": "text", "array": "words"}
 

@@ -27,6 +27,6 @@ export function paintBadge(block, message) {
     const name = t(`badge.${route.name}`);
     fill(badge,
         el('span', { title: t('badge.model', { model: String(route.model), thinking: String(route.thinking) }) },
-            icon(ICONS[route.name]), route.reason ? `${name}: ${route.reason}` : name),
+            icon(ICONS[route.name]), route.reason ? t('common.labelled', { label: name, text: route.reason }) : name),
         offers && el('button', { 'type': 'button', 'class': 'stb-link', 'data-bridge': 'reswipe', 'click': reswipeDeep }, t('think.reswipe')));
 }

@@ -1,5 +1,7 @@
 // Builds elements. Strings always become text nodes, so nothing from a card or a model is ever read as HTML.
 
+import { t } from './words.js';
+
 /** @typedef {Node | string | false | null | undefined} Child */
 
 /**
@@ -29,3 +31,32 @@ export const icon = name => el('i', { 'class': `fa-solid fa-${name}`, 'aria-hidd
 
 /** @param {string} label @param {() => unknown} click */
 export const button = (label, click) => el('button', { type: 'button', class: 'menu_button stb-button', click }, label);
+
+/** A view's error state. @param {unknown} error @param {() => unknown} retry */
+export const failure = (error, retry) => el('div', {},
+    el('p', { class: 'stb-problem', role: 'alert' }, error instanceof Error ? error.message : String(error)),
+    button(t('common.retry'), retry));
+
+/**
+ * What cannot be undone takes a second click.
+ * @param {string} label
+ * @param {string} yes
+ * @param {() => unknown} act
+ */
+export function confirming(label, yes, act) {
+    const holder = el('div', { class: 'stb-actions' });
+    const start = button(label, () => show(el('span', { class: 'stb-problem' }, t('common.sure')), button(yes, () => (show(start), act())), cancel));
+    const cancel = el('button', { type: 'button', class: 'stb-link', click: () => show(start) }, t('common.cancel'));
+
+    /** Focus goes to the last, which is the harmless one. @param {...HTMLElement} parts */
+    function show(...parts) {
+        // Later, since SillyTavern takes a click on what is no longer in a drawer for a click outside it.
+        setTimeout(() => {
+            fill(holder, ...parts);
+            parts.at(-1)?.focus();
+        });
+    }
+
+    fill(holder, start);
+    return holder;
+}

@@ -1,17 +1,23 @@
 // The prompt inspector: the last prompt by zone, what was done to it, and why the cache missed.
 
-import { ask, messageOf } from './api.js';
-import { el } from './dom.js';
+import { ask } from './api.js';
+import { el, failure, fill } from './dom.js';
 import { showDialog, speakingCard } from './host.js';
 import { identifyChat } from './identity.js';
 import { language, money, number, t } from './words.js';
 
 const ZONES = ['head', 'story', 'log', 'tail'];
 
-export async function openInspector() {
-    const view = await ask('inspect', { chat: identifyChat().id, card: speakingCard() })
-        .then(draw, error => [el('p', { class: 'stb-problem' }, messageOf(error))]);
-    showDialog(el('div', { 'class': 'stb-dialog', 'data-bridge': 'inspector' }, el('h3', {}, t('inspector.title')), ...view));
+export function openInspector() {
+    const body = el('div');
+
+    async function load() {
+        fill(body, el('p', { class: 'stb-hint', role: 'status' }, t('common.loading')));
+        fill(body, ...await ask('inspect', { chat: identifyChat().id, card: speakingCard() }).then(draw, error => [failure(error, load)]));
+    }
+
+    showDialog(el('div', { 'class': 'stb-dialog', 'data-bridge': 'inspector' }, el('h3', {}, t('inspector.title')), body));
+    load();
 }
 
 /** @param {{prompt: any, misses: any[], exact_counts: boolean}} answer */

@@ -1,11 +1,13 @@
-// Shows what the sidecar has to say about a turn.
+// Shows the first-run note, and what the sidecar has to say about a turn.
 
 import { messageOf } from './api.js';
 import { button, el } from './dom.js';
 import { answerCatchUp } from './history.js';
 import { toast } from './host.js';
+import { notify } from './muting.js';
 import { replies } from './reply.js';
 import { changeSettings, openPlace } from './settings.js';
+import { showWelcome } from './welcome.js';
 import { t } from './words.js';
 
 const ANSWERS = /** @type {const} */ (['yes', 'no']);
@@ -19,10 +21,11 @@ const QUESTIONS = {
 };
 
 export function showNotices() {
+    showWelcome();
     replies.addEventListener('notice', event => {
         const { code, text } = /** @type {CustomEvent} */ (event).detail;
         const answers = QUESTIONS[code]?.(openPlace());
         if (answers) toast('info', text, { stays: true })?.append(el('div', { 'class': 'stb-actions', 'data-bridge': code.replace('_', '-') }, ...answers));
-        else toast(JUST_NEWS.includes(code) ? 'info' : 'warning', text);
+        else notify(code, JUST_NEWS.includes(code) ? 'info' : 'warning', text);
     });
 }

@@ -4,22 +4,28 @@ import { messageOf } from './api.js';
 import { el } from './dom.js';
 import { addCommand, cardName, cardsInChat, editedCard, on, toast } from './host.js';
 import { changeSettings, readSettings, settingChanges } from './settings.js';
-import { t } from './words.js';
+import { listed, t } from './words.js';
 
 const ROUTES = ['auto', 'deep', 'fast', 'off'];
 
 export function offerRoutes() {
-    const row = el('div', { class: 'stb-editor-route' }, el('span', {}, t('route.label')), routeToggle(() => [editedCard()].filter(Boolean)));
+    const cards = () => [editedCard()].filter(Boolean);
+    const { input } = routeToggle(cards, route => setRoute(cards(), route).catch(error => toast('error', messageOf(error))));
+    const row = el('div', { class: 'stb-editor-route' }, el('span', {}, t('setting.route')), input);
     document.querySelector('#spoiler_free_desc')?.before(row);
     addCommand({ name: 'bridge-route', help: t('route.command'), choices: ROUTES, run: runCommand });
 }
 
-/** @param {() => string[]} cards The cards that it stands for at the moment. */
-export function routeToggle(cards) {
+/**
+ * @param {() => string[]} cards The cards that it stands for at the moment. An empty name stands for every card.
+ * @param {(route: string) => unknown} choose
+ * @returns {import('./fields.js').Editor}
+ */
+export function routeToggle(cards, choose) {
     const buttons = ROUTES.map(route => el('button', {
-        'type': 'button', 'class': 'menu_button', 'data-route': route, 'title': t(`route.${route}.help`), 'aria-pressed': 'false',
-        'click': () => setRoute(cards(), route).catch(error => toast('error', messageOf(error))),
-    }, t(`route.${route}`)));
+        'type': 'button', 'class': 'menu_button', 'data-route': route, 'title': t(`setting.route.${route}.help`), 'aria-pressed': 'false',
+        'click': () => choose(route),
+    }, t(`setting.route.${route}`)));
     let asked = 0;
 
     async function refresh() {
@@ -32,13 +38,13 @@ export function routeToggle(cards) {
         }
     }
 
-    const toggle = el('div', { 'class': 'stb-toggle', 'data-bridge': 'route', 'role': 'group', 'aria-label': t('route.label') }, ...buttons);
+    const toggle = el('div', { 'class': 'stb-toggle', 'data-bridge': 'route', 'role': 'group', 'tabindex': -1, 'aria-label': t('setting.route') }, ...buttons);
     settingChanges.addEventListener('change', refresh);
     // The editor fills in its card just after it says that it has opened.
     on(['CHAT_CHANGED', 'CHARACTER_EDITOR_OPENED', 'GROUP_UPDATED'], () => void setTimeout(refresh));
     new IntersectionObserver(([entry]) => entry.isIntersecting && refresh()).observe(toggle);
     refresh();
-    return toggle;
+    return { input: toggle, show: refresh };
 }
 
 /** @param {string[]} cards @returns {Promise<string[]>} Each route that any of them has. */
@@ -59,7 +65,7 @@ async function runCommand(value) {
         if (route && !ROUTES.includes(route)) throw new Error(t('route.unknown', { route: value, routes: ROUTES.join(', ') }));
         if (route) await setRoute(cards, route);
         const now = (await routesOf(cards)).join(', ');
-        toast('success', t('route.now', { names: cards.map(cardName).join(', '), route: now }));
+        toast('success', t('route.now', { names: listed(cards.map(cardName)), route: now }));
         return now;
     } catch (error) {
         toast('error', messageOf(error));

@@ -16,10 +16,13 @@ import { identifyChat } from './identity.js';
 
 /** Fires `change` after any setting has changed, and `loaded` once `userSettings` reflects it. */
 export const settingChanges = new EventTarget();
+const UNTIL_ANSWERED = { thought_mode: 'summary', thought_open: 'newest' };
 /** @type {Record<string, any>} */
-let ofUser = { thought_mode: 'summary', thought_open: 'newest' }; // until the sidecar has answered
+let ofUser = UNTIL_ANSWERED;
 
 export const userSettings = () => ofUser;
+
+export const hasAnswered = () => ofUser !== UNTIL_ANSWERED;
 
 /** @returns {Place} */
 export const openPlace = () => ({ card: cardsInChat()[0] ?? '', chat: identifyChat().id });

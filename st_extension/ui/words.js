@@ -2,14 +2,12 @@
 
 import { wantedLanguage } from './host.js';
 
-const LANGUAGES = ['en'];
-
 /** @param {string} language @returns {Promise<Record<string, string>>} */
 const load = async language => (await fetch(new URL(`locales/${language}.json`, import.meta.url))).json();
 
-export const language = LANGUAGES.find(each => each === wantedLanguage()) ?? 'en';
+export const language = wantedLanguage();
 /** @type {Record<string, string>} */
-const strings = Object.assign({}, ...await Promise.all([language, ...['costs', 'library', 'doctor', 'plugin', 'presets'].map(area => `en-${area}`)].map(load)));
+const strings = Object.assign({}, ...await Promise.all([...new Set(['en', ...['costs', 'library', 'doctor', 'plugin', 'presets'].map(area => `en-${area}`), language])].map(load)));
 
 /**
  * @param {string} key
@@ -18,6 +16,12 @@ const strings = Object.assign({}, ...await Promise.all([language, ...['costs', '
 export function t(key, values = {}) {
     return (strings[key] ?? key).replace(/\{(\w+)\}/g, (whole, name) => String(values[name] ?? whole));
 }
+
+/** @param {string[]} items */
+export const listed = items => items.join(t('common.comma'));
+
+/** Chinese puts no space between sentences. @param {(string | false)[]} parts */
+export const sentences = parts => parts.filter(Boolean).join(language === 'en' ? ' ' : '');
 
 /** @param {number} count */
 export const number = count => count.toLocaleString(language);

@@ -1,8 +1,8 @@
 // The studio's tab for a memory as a whole: carrying it on, saving it, and forgetting it.
 
-import { button, el, fill } from '../dom.js';
+import { button, confirming, el } from '../dom.js';
 import { t } from '../words.js';
-import { hint, link } from './parts.js';
+import { hint } from './parts.js';
 
 /** @typedef {import('./parts.js').Desk} Desk */
 
@@ -19,21 +19,12 @@ export function manageTab(desk) {
         row('compact', button(t('studio.compact'), () => desk.change('tools/compact').then(done => done && desk.say(t('studio.compact.done'))))),
         row('export', button(t('studio.export'), () => save(desk).catch(error => desk.say(error.message)))),
         row('import', button(t('studio.import'), () => picker.click()), picker),
-        ...['reset', 'erase'].map(how => row(how, confirming(how, () => desk.change(`memory/${how}`).then(done => done && desk.say(t(`studio.${how}.done`)))))),
+        ...['reset', 'erase'].map(how => row(how, confirming(t(`studio.${how}`), t(`studio.${how}.yes`), () => desk.change(`memory/${how}`).then(done => done && desk.say(t(`studio.${how}.done`)))))),
     ];
 }
 
 /** @param {string} name @param {...Node} controls */
 const row = (name, ...controls) => el('div', { 'class': 'stb-card', 'data-manage': name }, ...controls, hint(t(`studio.${name}.help`)));
-
-/** What cannot be undone takes a second click. @param {string} name @param {() => unknown} act */
-function confirming(name, act) {
-    const holder = el('div', { class: 'stb-actions' });
-    const ask = () => fill(holder, el('span', { class: 'stb-problem' }, t('studio.sure')), button(t(`studio.${name}.yes`), act), link(t('common.cancel'), offer));
-    const offer = () => fill(holder, button(t(`studio.${name}`), ask));
-    offer();
-    return holder;
-}
 
 /** @param {Desk} desk */
 async function save(desk) {

@@ -1,6 +1,7 @@
 // The studio as a page of its own, served by the sidecar.
 
 import { el, fill } from '../dom.js';
+import { SettingsForm } from '../settings-form.js';
 import { language, t } from '../words.js';
 import { sectioned } from './sections.js';
 import { Studio } from './studio.js';
@@ -17,9 +18,17 @@ async function ask(route, body) {
     return answer;
 }
 
+function settings() {
+    /** @type {SettingsForm} */
+    const form = new SettingsForm({ ask, cards: () => [], change: (scope, _places, changes) => ask('settings', { scope, changes }).finally(form.refresh) });
+    form.refresh();
+    return form.element;
+}
+
 /** @type {import('./sections.js').Section[]} */
 const SECTIONS = [
     { name: 'memory', title: t('studio.memory'), make: () => new Studio({ ask }).element },
+    { name: 'settings', title: t('studio.settings'), make: settings },
 ];
 
 function show() {

@@ -1,7 +1,7 @@
 // Small pieces that the studio's tabs share.
 
 import { el, icon } from '../dom.js';
-import { t } from '../words.js';
+import { listed, t } from '../words.js';
 
 /**
  * @typedef {{message: number, id: string, name: string, date?: string, text?: string}} Cited A message of the story.
@@ -30,7 +30,7 @@ export function quote(desk, cited, ...more) {
 }
 
 /** Why a passage matched. The sidecar's own reasons are in brackets, and the rest are words. @param {string[]} why */
-export const reasons = why => el('span', {}, t('recall.why', { why: (why.length ? why : ['[nearby]']).map(each => /^\[\w+\]$/.test(each) ? t(`recall.${each.slice(1, -1)}`) : `“${each}”`).join(', ') }));
+export const reasons = why => el('span', {}, t('recall.why', { why: listed((why.length ? why : ['[nearby]']).map(each => /^\[\w+\]$/.test(each) ? t(`recall.${each.slice(1, -1)}`) : t('common.quoted', { text: each }))) }));
 
 /**
  * A box that saves when the player leaves it.

@@ -35,7 +35,7 @@ function speakerFields(desk, { who, values, anchor, own_anchor: own }) {
 /** @param {Desk} desk @param {string} layer */
 function modeChoice(desk, layer) {
     const mode = desk.memory.modes[layer];
-    const select = el('select', { class: 'text_pole', name: `${layer}_mode` }, ...MODES.map(value => el('option', { value, selected: value === mode }, t(`mode.${value}`))));
+    const select = el('select', { class: 'text_pole', name: `${layer}_mode` }, ...MODES.map(value => el('option', { value, selected: value === mode }, t(`setting.${layer}_mode.${value}`))));
     select.addEventListener('change', () => desk.change('settings', { scope: 'chat', changes: { [select.name]: select.value } }));
     return el('label', { class: 'stb-field' }, el('span', { class: 'stb-hint' }, t(`mode.${mode}.help`)), select);
 }

@@ -1,7 +1,7 @@
 // The memory studio. It knows nothing of SillyTavern, so the sidecar can serve it too.
 
-import { el, fill } from '../dom.js';
-import { number, t } from '../words.js';
+import { el, failure, fill } from '../dom.js';
+import { number, sentences, t } from '../words.js';
 import { manageTab } from './manage.js';
 import { hint, link, quote } from './parts.js';
 import { changesTab, personaTab } from './persona.js';
@@ -32,13 +32,14 @@ export class Studio {
         this.status = el('p', { class: 'stb-problem stb-said', role: 'status' });
         this.body = el('div', {}, hint(t('common.loading')));
         this.element = el('div', { 'class': 'stb-studio', 'data-bridge': 'memory' }, this.pickers, this.status, this.body);
-        this.listChats(around.chat).catch(error => fill(this.body, el('p', { class: 'stb-problem' }, error.message)));
+        this.listChats(around.chat);
     }
 
     /** @param {string} [wanted] */
     async listChats(wanted) {
-        /** @type {{id: string, name: string, card: string, messages: number}[]} */
-        const chats = (await this.around.ask('chats', {})).chats;
+        /** @type {{id: string, name: string, card: string, messages: number}[] | undefined} */
+        const chats = await this.around.ask('chats', {}).then(answer => answer.chats, error => fill(this.body, failure(error, () => this.listChats(wanted))));
+        if (!chats) return;
         const chosen = chats.find(chat => chat.id === wanted) ?? chats[0];
         if (!chosen) {
             fill(this.pickers);
@@ -73,8 +74,10 @@ export class Studio {
 
     async load() {
         const mine = ++this.asked;
-        const memory = await this.ask('memory').catch(error => this.say(error.message));
-        if (memory && mine === this.asked) this.draw(memory);
+        const memory = await this.ask('memory').catch(error => error);
+        if (mine !== this.asked) return;
+        if (memory instanceof Error) fill(this.body, failure(memory, () => this.load()));
+        else this.draw(memory);
     }
 
     /** @param {Cited} cited */
@@ -115,7 +118,7 @@ export class Studio {
 /** @param {any} given */
 function figures({ messages, prologue, summarised, original_tokens: original, memory_tokens: kept, indexed, embedded, problems }) {
     const ratio = { summarised: number(summarised), original: number(original), kept: number(kept), ratio: (original / (kept || 1)).toFixed(1) };
-    const sentences = [
+    const parts = [
         t('studio.messages', { messages: number(messages) }),
         prologue > 0 && t('studio.prologue', { prologue: number(prologue) }),
         t(kept ? 'studio.ratio' : 'studio.noRatio', ratio),
@@ -123,7 +126,7 @@ function figures({ messages, prologue, summarised, original_tokens: original, me
         embedded !== null && embedded < summarised && t('studio.embedding', { done: number(embedded) }),
     ];
     return [
-        el('p', { 'class': 'stb-hint', 'data-figures': true }, sentences.filter(Boolean).join(' ')),
+        el('p', { 'class': 'stb-hint', 'data-figures': true }, sentences(parts)),
         ...problems.map((/** @type {string} */ problem) => el('p', { class: 'stb-problem' }, problem)),
     ];
 }

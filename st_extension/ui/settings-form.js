@@ -1,0 +1,101 @@
+// Every setting, laid out as the sidecar says. It knows nothing of SillyTavern, so the sidecar's page shows it too.
+
+import { button, confirming, el, fill } from './dom.js';
+import { control } from './fields.js';
+import { sharesEditor } from './shares.js';
+import { listed, t } from './words.js';
+
+/**
+ * @typedef {'user' | 'card'} Scope
+ * @typedef {{scope: Scope, name: string, fields: import('./fields.js').Field[]}} Section
+ *
+ * @typedef {object} Surroundings
+ * @property {(route: string, body: object) => Promise<any>} ask
+ * @property {() => {card: string, name: string}[]} cards Those of the open chat.
+ * @property {(scope: Scope, places: {card?: string}[], changes: Record<string, unknown>) => Promise<unknown>} change It must end in a `refresh`.
+ * @property {Record<string, import('./fields.js').MakeEditor>} [editors] For settings that have a control of their own.
+ * @property {HTMLElement[]} [forCard] More that belongs to the open card.
+ */
+
+export class SettingsForm {
+    /** @param {Surroundings} around */
+    constructor(around) {
+        this.around = around;
+        /** @type {Scope} */
+        this.wanted = 'card';
+        this.asked = 0;
+        /** @type {{group: Scope, name: string, control: import('./fields.js').Control}[]} */
+        this.controls = [];
+        this.switcher = el('div', { 'class': 'stb-toggle stb-scope', 'role': 'group', 'aria-label': t('drawer.scope') },
+            .../** @type {Scope[]} */ (['card', 'user']).map(scope => el('button', {
+                'type': 'button', 'class': 'menu_button', 'data-applies': scope, 'click': () => (this.wanted = scope, this.refresh()),
+            })));
+        this.scopeHint = el('p', { class: 'stb-hint' });
+        this.forCard = el('div', {}, ...around.forCard ?? []);
+        this.state = el('div', { role: 'status' }, el('p', { class: 'stb-hint' }, t('common.loading')));
+        this.groups = el('fieldset', { class: 'stb-groups' });
+        this.element = el('div', { 'data-bridge': 'settings' }, this.state, this.groups);
+    }
+
+    /** Where a change to one of a card's settings goes. @returns {Scope} */
+    get scope() {
+        return this.around.cards().length ? this.wanted : 'user';
+    }
+
+    refresh = async () => {
+        const mine = ++this.asked;
+        const { ask, cards } = this.around;
+        try {
+            const [view, layout] = await Promise.all([ask('settings', { card: cards()[0]?.card ?? '' }), this.controls.length || ask('drawer', {})]);
+            if (mine !== this.asked) return;
+            if (!this.controls.length) fill(this.groups, this.group('card', layout.sections), this.group('user', layout.sections));
+            this.show(view);
+        } catch (error) {
+            if (mine !== this.asked) return;
+            this.groups.disabled = true;
+            fill(this.state, el('p', { class: 'stb-hint' }, t('drawer.failed', { reason: /** @type {Error} */ (error).message })), button(t('common.retry'), this.refresh));
+        }
+    };
+
+    /** @param {import('./settings.js').SettingsView} view */
+    show(view) {
+        const { scope } = this;
+        const names = listed(this.around.cards().map(each => each.name));
+        for (const each of this.switcher.querySelectorAll('button')) {
+            each.textContent = each.dataset.applies === 'card' ? names : t('drawer.every');
+            each.ariaPressed = String(each.dataset.applies === scope);
+        }
+        this.switcher.hidden = !names;
+        this.forCard.hidden = scope !== 'card';
+        this.scopeHint.textContent = scope === 'card' ? t('drawer.onlyCard', { names }) : t('drawer.everyCard');
+        this.groups.disabled = false;
+        fill(this.state);
+        this.controls.forEach(each => each.control.show(view, each.group === 'card' ? scope : 'user'));
+    }
+
+    /** @param {Scope} group @param {Record<string, unknown>} changes */
+    save(group, changes) {
+        const scope = group === 'card' ? this.scope : 'user';
+        return this.around.change(scope, scope === 'card' ? this.around.cards().map(({ card }) => ({ card })) : [{}], changes);
+    }
+
+    /** @param {Scope} group @param {Section[]} sections */
+    group(group, sections) {
+        const editors = /** @type {Required<Surroundings>['editors']} */ ({ shares: sharesEditor, ...this.around.editors });
+        const parts = sections.filter(section => section.scope === group).flatMap(({ name, fields }) => {
+            const made = fields.map(field => ({ group, name: field.name, control: control(field, value => this.save(group, { [field.name]: value }), editors[field.name]) }));
+            this.controls.push(...made);
+            const elements = made.map(each => each.control.element);
+            return name ? [folded(name, t(`drawer.${name}`), ...elements)] : elements;
+        });
+        const defaults = Object.fromEntries(this.controls.filter(each => each.group === group).map(each => [each.name, null]));
+        // The refresh that follows a failure says what is wrong.
+        const resetAll = confirming(t('drawer.resetAll'), t('drawer.resetAll.yes'), () => this.save(group, defaults).catch(() => {}));
+        const inside = group === 'card' ? [this.switcher, this.scopeHint, ...parts, this.forCard] : parts;
+        return el('fieldset', { 'class': 'stb-group', 'data-group': group }, el('legend', {}, t(`drawer.${group}`)), ...inside, resetAll);
+    }
+}
+
+/** @param {string} name @param {string} title @param {...HTMLElement} children */
+export const folded = (name, title, ...children) =>
+    el('details', { 'class': 'stb-section', 'data-section': name }, el('summary', {}, title), ...children);
