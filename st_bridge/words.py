@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import date
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -39,7 +40,8 @@ def joined(items: Iterable[str]) -> str:
 def complaint(problem: Mapping[str, Any]) -> str:
     """One of pydantic's errors, as part of a sentence. The kinds that only a program can cause stay in English."""
     limits = problem.get("ctx", {})
-    match problem["type"]:
+    is_about_dates = any(isinstance(limits.get(bound), str | date) for bound in ("ge", "gt", "le", "lt"))
+    match None if is_about_dates else problem["type"]:
         case "greater_than_equal":
             return tr("it must be {least:,} or more", least=limits["ge"])
         case "greater_than":

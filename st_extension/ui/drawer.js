@@ -1,6 +1,7 @@
 // ST Bridge's drawer among SillyTavern's extension settings: what most players need first, and the rest folded away.
 
 import { ask } from './api.js';
+import { doctorButton } from './doctor.js';
 import { button, el } from './dom.js';
 import { plainEditor } from './fields.js';
 import { compressionCosts, summaryProgress } from './history.js';
@@ -29,7 +30,8 @@ export function showDrawer() {
     });
     const actions = el('div', { class: 'stb-actions' },
         button(t('studio.title'), () => openStudio()),
-        button(t('inspector.open'), openInspector));
+        button(t('inspector.open'), openInspector),
+        doctorButton());
 
     settingChanges.addEventListener('change', form.refresh);
     on(['CHAT_CHANGED', 'GROUP_UPDATED'], () => void form.refresh());
