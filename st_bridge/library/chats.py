@@ -85,6 +85,11 @@ async def import_story(transfer: Transfer, user: str, story: Story) -> str:
     return id
 
 
+def has_just_begun(chat: Chat) -> bool:
+    """Whether it can still be given a past without changing a story that is under way."""
+    return not chat.prologue and sum(line.role == "user" for line in chat.lines) <= 1
+
+
 def groups_beside(folder: Path) -> dict[str, Group]:
     """By their chats' names. SillyTavern keeps a group's chats in `group chats`, and who is in it in `groups`."""
     groups = {}
