@@ -13,6 +13,8 @@ from st_bridge.ledger.money import spell
 from st_bridge.memory import Job, StoryPast
 from st_bridge.prose import mend, shorten
 from st_bridge.providers import Call, Reply, fault_in
+from st_bridge.recall.cues import read_cues
+from st_bridge.routing.score import WINDOW, Said, score_scene
 from st_bridge.services import Services
 from st_bridge.side_calls import cheap_call
 from st_bridge.story import LastReply
@@ -72,6 +74,15 @@ def start_memory_work(
         services.scenes.follow(_with_ride(services, job, turn, plan, sent), changed_past=bool(plan.event))
     if _is_long(turn, plan):
         services.memory.indexer.start(turn, past, account)
+
+
+async def read_ahead(services: Services, past: StoryPast, reply: Reply) -> None:
+    """While the player reads the reply, so do the counter, the router and recall. They remember what they have read,
+    which the next turn then need not wait for."""
+    text, recent = mend(reply.content).strip(), past.story[-WINDOW:]
+    services.counter.count(text)
+    score_scene([Said("assistant", "", text), Said("user", "", "")])
+    read_cues("", [*(line.text for line in recent[-1:]), text], list({line.name for line in recent}))
 
 
 def _is_long(turn: Turn, plan: Plan) -> bool:

@@ -110,11 +110,13 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
     try:
         async with aclosing(chunks), aclosing(_with_thought(services, chunks, reply, thinking)) as events:
             async for event in events:
-                if not taken and turn.chat and not turn.is_aside:
-                    with _sparing_the_reply("keep its plan"), services.db.atomic():
-                        keep_plan()
-                taken = True
-                yield event
+                is_first, taken = not taken, True
+                try:
+                    yield event
+                finally:
+                    if is_first and turn.chat and not turn.is_aside:
+                        with _sparing_the_reply("keep its plan"), services.db.atomic():
+                            keep_plan()
     finally:
         # Follow up.
         if taken and turn.chat:
@@ -124,6 +126,7 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
                 follow_up.hold_reply(services, turn, past, reply)
             with _sparing_the_reply("start its memory work"):
                 follow_up.start_memory_work(services, turn, past, plan, call, job, account)
+            services.in_background(follow_up.read_ahead(services, past, reply))
 
     if fault := fault_in(reply):
         raise fault

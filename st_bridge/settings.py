@@ -1,8 +1,9 @@
 """A player's choices. Each is set for the player and, where that makes sense, for one card or chat."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
@@ -123,19 +124,18 @@ class SettingsStore:
         self._db = db
 
     def get(self, user: str, card: str = "", chat: str = "") -> Settings:
-        values = self.changed(user, "user") | self.changed(user, "card", card) | self.changed(user, "chat", chat)
-        return Settings.model_validate(values)
+        rows = self._db.execute(
+            "SELECT name, value FROM settings WHERE user = ?"
+            " AND (scope, target) IN (VALUES ('user', ''), ('card', ?), ('chat', ?))"
+            " ORDER BY scope != 'user', scope != 'card'",
+            [user, card, chat],
+        )
+        return _settings_of(tuple(rows.fetchall()))
 
     def changed(self, user: str, scope: Scope, target: str = "") -> dict[str, Any]:
-        """What was set at exactly this scope. A value that this version does not know is passed over, not erased."""
-        values = {}
+        """What was set at exactly this scope."""
         query = "SELECT name, value FROM settings WHERE user = ? AND scope = ? AND target = ?"
-        for name, text in self._db.execute(query, [user, scope, target]):
-            with suppress(ValueError):
-                value = json.loads(text)
-                Settings.model_validate({name: value})
-                values[name] = value
-        return values
+        return _known(self._db.execute(query, [user, scope, target]))
 
     def change(self, user: str, scope: Scope, target: str, changes: Mapping[str, Any]) -> None:
         """Store all of the changes or none. `None` resets a setting."""
@@ -160,6 +160,22 @@ class SettingsStore:
     def rename_card(self, user: str, old: str, new: str) -> None:
         query = "UPDATE OR REPLACE settings SET target = ? WHERE user = ? AND scope = 'card' AND target = ?"
         self._db.execute(query, [new, user, old])
+
+
+@lru_cache(maxsize=64)
+def _settings_of(rows: tuple[tuple[str, str], ...]) -> Settings:
+    return Settings.model_validate(_known(rows))
+
+
+def _known(rows: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """A later row wins. A value that this version does not know is passed over, not erased."""
+    values = {}
+    for name, text in rows:
+        with suppress(ValueError):
+            value = json.loads(text)
+            Settings.model_validate({name: value})
+            values[name] = value
+    return values
 
 
 def _checked(scope: Scope, changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -27,7 +27,8 @@ class Block:
 
     @property
     def text(self) -> str:
-        return text_of(self.message.get("content"))
+        content = self.message.get("content")
+        return content if isinstance(content, str) else text_of(content)
 
     def with_text(self, text: str) -> Self:
         content = self.message.get("content")

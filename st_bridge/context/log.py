@@ -1,7 +1,8 @@
 """The log's messages, each sent as it was sent before."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from st_bridge.context.layout import View
 from st_bridge.context.sections import Sections
@@ -16,8 +17,7 @@ DEEPEST_REWRITE = 7
 THOUGHT_CHARACTERS = 160
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """One message of the story, as the log holds it."""
 
     line: Line
@@ -36,16 +36,18 @@ def log_entry(line: Line, depth: int, sections: Sections, view: View, turn: Turn
     blocks = sections.history.get(line.id) or _absent(line, sections, view, turn)
     if len(blocks) > 1:
         return Entry(line, blocks, None, calls=[block.message for block in blocks] if turn.kind == "gateway" else None)
-    block = blocks[0]
-    held_back = was_sent and depth > DEEPEST_REWRITE and bool(earlier) and block.text != earlier
-    text = earlier or "" if held_back else block.text
+    block, given = blocks[0], blocks[0].text
+    if given and given == earlier == line.text and not turn.sources.keeps_thoughts:  # as nearly every message is
+        return Entry(line, blocks, None)
+    held_back = was_sent and depth > DEEPEST_REWRITE and bool(earlier) and given != earlier
+    text = earlier or "" if held_back else given
     own = turn.sources.keeps_thoughts and line.speaker in ("", turn.card)
     thought = view.thoughts.get(line.key, "") if own else ""
     if own and block.thought and not (thought or was_sent):
         thought = extract(block.thought, most_sentences=1, most_characters=THOUGHT_CHARACTERS)
     opening, closing = turn.call.shaping.thought_marks
     shown = f"{opening.strip()}{thought}{closing.strip()}\n{text}" if thought and text else text
-    block = block if shown == block.text else block.with_text(shown)
+    block = block if shown == given else block.with_text(shown)
     is_empty = not (block.message.get("content") or block.message.get("tool_calls"))
     return Entry(line, [] if is_empty else [block], None if text == line.text else text, thought, held_back)
 

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from operator import attrgetter
+from typing import Literal, NamedTuple
 
 from st_bridge.context.layout import Chapter, Layout
 from st_bridge.context.sizes import message_tokens
@@ -16,36 +17,42 @@ from st_bridge.words import joined, tr
 MEMORY = "memory"  # the label of what memory adds
 Zone = Literal["head", "story", "log", "tail"]
 Event = Literal["", "turned", "rebuilt", "widened"]  # what happened to the chapter on a turn
+MOST_HASHES = 20_000
+_hashes: dict[tuple[str, int, int], str] = {}
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     block: Block
     zone: Zone
     tokens: int
-
-    @cached_property
-    def hash(self) -> str:
-        message = self.block.message
-        if message.keys() == {"role", "content"} and isinstance(message["content"], str):
-            return fingerprint(message["role"], message["content"])
-        return fingerprint(json.dumps(message, sort_keys=True))
+    hash: str
 
 
 def pieces_of(blocks: Iterable[Block], zone: Zone, counter: Counter) -> list[Piece]:
     """Past the head, system text goes out as the user's, since some models hoist it to the top."""
-    if zone != "head":
-        blocks = [
-            replace(block, message={**block.message, "role": "user"})
-            if block.role in ("system", "developer")
-            else block
-            for block in blocks
-        ]
-    return [Piece(block, zone, message_tokens(block.message, counter)) for block in blocks]
+    pieces = []
+    for block in blocks:
+        if zone != "head" and block.message["role"] in ("system", "developer"):
+            block = replace(block, message={**block.message, "role": "user"})
+        pieces.append(Piece(block, zone, message_tokens(block.message, counter), _hash(block.message)))
+    return pieces
+
+
+def _hash(message: Message) -> str:
+    content = message.get("content")
+    if len(message) > 2 or not isinstance(content, str):
+        return fingerprint(json.dumps(message, sort_keys=True))
+    # Python has hashed the text already, to look up its token count. That hash differs from run to run.
+    key = (message["role"], len(content), hash(content))
+    if key not in _hashes:
+        if len(_hashes) > MOST_HASHES:
+            _hashes.clear()
+        _hashes[key] = fingerprint(message["role"], content)
+    return _hashes[key]
 
 
 def tokens_of(pieces: Iterable[Piece]) -> int:
-    return sum(piece.tokens for piece in pieces)
+    return sum(map(attrgetter("tokens"), pieces))
 
 
 @dataclass
@@ -92,7 +99,7 @@ class Plan:
     def messages(self) -> list[Message]:
         return [piece.block.message for piece in self.pieces]
 
-    @property
+    @cached_property
     def tokens(self) -> int:
         return tokens_of(self.pieces) + self.overhead
 

@@ -65,7 +65,7 @@ def _pass_through(given: Given) -> Plan:
             )
     # As a head, so that no role is changed.
     *start, last = pieces_of(turn.blocks, "head", given.counter)
-    return Plan([*start, replace(last, zone="tail")], layout, reasons, overhead=overhead(turn.call, given.counter))
+    return Plan([*start, last._replace(zone="tail")], layout, reasons, overhead=overhead(turn.call, given.counter))
 
 
 class _Planner:
@@ -127,6 +127,7 @@ class _Planner:
     def _read_log(self) -> None:
         """From the newest message back, and no further than could fit: an old chat holds thousands."""
         self.entries: list[Entry] = []
+        self.logged: dict[int, list[Piece]] = {}  # each entry's pieces, by its line's key
         self.start, size = self.end, 0
         oldest = self.turn.sources.window_from
         # Hidden messages that are still remembered, and a prologue, can only be told by a summary.
@@ -136,8 +137,10 @@ class _Planner:
                 break
             self.start -= 1
             depth = len(self.story) - 1 - self.start
-            self.entries.append(log_entry(self.story[self.start], depth, self.fixed.sections, self.view, self.turn))
-            size += self._size(self.entries[-1].blocks)
+            entry = log_entry(self.story[self.start], depth, self.fixed.sections, self.view, self.turn)
+            self.entries.append(entry)
+            self.logged[entry.line.key] = pieces = pieces_of(entry.blocks, "log", self.counter)
+            size += tokens_of(pieces)
         self.entries.reverse()
 
     def _story_so_far(self, boundary: int, merged: int) -> Chapter:
@@ -157,7 +160,7 @@ class _Planner:
         self._start_view_afresh()
         self._read_log()  # with the rewrites that were waiting
         kept = chapters.KEPT_WHEN_COLD if is_cold else chapters.KEPT[self.given.settings.compression]
-        sizes = [self._size(entry.blocks) for entry in self.entries]
+        sizes = [tokens_of(self.logged[entry.line.key]) for entry in self.entries]
         ends = self.given.past.scene_ends(self.chapter.boundary, self.fixed.room)
         room = min(self.fixed.room, sum(sizes)) if self.is_asked else self.fixed.room
         boundary = chapters.choose_boundary(sizes, self.start, ends, room, kept)
@@ -172,18 +175,20 @@ class _Planner:
         cap = budget.logged_lore_tokens(shares, fixed.budget, card, fixed.room)
         ids = [entry.line.id for entry in self.entries]
         self.lore = lore.place(fixed.lifted, self.view, self.turn.sources, ids, cap, self.counter)
-        after: dict[str, list[Block]] = {}
+        after: dict[str, list[Piece]] = {}
         for each in self.lore.logged:
-            after.setdefault(each.after, []).append(lore.lore_block(each.id, each.title, each.role, each.text))
-        log = after.get("", []) + [
-            each for entry in self.entries for each in entry.blocks + after.get(entry.line.id, [])
-        ]
+            block = lore.lore_block(each.id, each.title, each.role, each.text)
+            after.setdefault(each.after, []).extend(pieces_of([block], "log", self.counter))
+        log = after.get("", [])
+        for entry in self.entries:
+            log += self.logged[entry.line.key]
+            log += after.get(entry.line.id, ())
         summary = Block({"role": "user", "content": self.chapter.text}, "history", "storySoFar", tr("the story so far"))
         tail = [*self.lore.floating, *sections.floating, *sections.line, *sections.closing]
         return [
             *pieces_of(sections.head, "head", self.counter),
             *pieces_of([summary] if self.chapter.text else [], "story", self.counter),
-            *pieces_of(log, "log", self.counter),
+            *log,
             *pieces_of(tail, "tail", self.counter),
         ]
 

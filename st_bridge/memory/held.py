@@ -17,7 +17,7 @@ class Found(BaseModel):
     why: tuple[str, ...]
 
 
-class Held(BaseModel):
+class Held(BaseModel, frozen=True):
     """One speaker's memory as it was last sent. The block stays as it is until its stamp changes."""
 
     stamp: str = ""
@@ -31,7 +31,7 @@ class Held(BaseModel):
     found: list[Found] = []
 
 
-class Recollections(BaseModel):
+class Recollections(BaseModel, frozen=True):
     held: dict[str, Held] = {}
 
 

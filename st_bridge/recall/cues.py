@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 from st_bridge.prose import sentences
 from st_bridge.recall.dates import Period, periods
@@ -51,8 +52,12 @@ class Cues:
 def read_cues(line: str, scene: Sequence[str], speakers: Sequence[str]) -> Cues:
     said, around = _sentences(line) or [""], [s for message in scene[-SCENE_MESSAGES:] for s in _ending(message)]
     everything = fold(" ".join([*said, *around]))
-    names = {name: _pattern(forms) for name in speakers if (forms := [f for f in _forms(name) if f in everything])}
-    return Cues([_read(s, names, alone=len(said) == 1) for s in said], [_read(s, names, alone=False) for s in around])
+    present = sorted(_named_in(everything, speakers))
+
+    def read(sentence: str, *, alone: bool) -> Sentence:
+        return _read(sentence, _named_in(fold(sentence), present) if present else (), alone)
+
+    return Cues([read(each, alone=len(said) == 1) for each in said], [read(each, alone=False) for each in around])
 
 
 def parts_to_embed(line: str) -> list[str]:
@@ -71,8 +76,13 @@ def _ending(message: str) -> list[str]:
     return sentences(story_text(message).encode(errors="replace")[-SCENE_BYTES:].decode(errors="ignore"))
 
 
-def _read(sentence: str, names: dict[str, re.Pattern[str]], *, alone: bool) -> Sentence:
-    text = fold(sentence)
+def _named_in(folded: str, speakers: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name for name in speakers if any(form in folded for form in _forms(name)))
+
+
+@lru_cache(maxsize=1024)  # a line is read again as the scene of the next, and a reply is read ahead of need
+def _read(sentence: str, present: tuple[str, ...], alone: bool) -> Sentence:
+    text, names = fold(sentence), {name: _pattern(_forms(name)) for name in present}
     named = sorted((found.span(), name) for name, pattern in names.items() if (found := pattern.search(text)))
     about = any(_is_about(text, span) for span, _ in named)
     asks = bool(QUESTION.search(text))
@@ -98,6 +108,7 @@ def _is_about(text: str, name: tuple[int, int]) -> bool:
     return not (_CALLING.search(text[: name[0]]) and _CALLED.match(text, name[1]))
 
 
+@lru_cache(maxsize=1024)
 def _forms(name: str) -> list[str]:
     """The whole name and its first word. A name such as "You" or "Will" is a plain word too, and is not looked for."""
     whole = fold(name).strip()

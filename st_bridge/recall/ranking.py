@@ -6,6 +6,7 @@ what the line is after.
 
 from array import array
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
@@ -65,8 +66,8 @@ class Words:
     def __init__(self, reach: Reach, weights: dict[str, float]) -> None:
         self._reach = reach
         self._terms = list(weights)
-        self._weights = list(weights.values())
-        self._sums = {0: 0.0}
+        values = list(weights.values())
+        self._tables = [_subset_sums(values[at : at + 8]) for at in range(0, 32, 8)]  # one for each byte of the bits
         self._average = reach.shelf.totals[reach.size] / reach.size or 1
         self._bits = bits = array("I", [0]) * reach.size  # room for 32 terms
         rough: defaultdict[int, float] = defaultdict(float)
@@ -76,17 +77,21 @@ class Words:
                 bits[number] |= bit
             for number in holders[: max(SEED_HOLDERS - len(rough), 0)]:
                 rough[number] += weight
-        self.seeds = highest({number: self.own(number) for number in highest(rough, 2 * SEEDS)}, SEEDS)
+        self.seeds = highest(self.own(highest(rough, 2 * SEEDS)), SEEDS)
 
-    def own(self, number: int) -> float:
-        if not 0 <= number < self._reach.size or not self._bits[number]:
-            return 0.0
-        totals = self._reach.shelf.totals
-        length = (totals[number + 1] - totals[number]) / self._average
-        return self._weigh(self._bits[number]) / (1 - LENGTH_MATTERS + LENGTH_MATTERS * length)
+    def own(self, numbers: Iterable[int]) -> dict[int, float]:
+        """Each passage's score by its own words. One that holds none, or is out of reach, is left out."""
+        bits, totals, size = self._bits, self._reach.shelf.totals, self._reach.size
+        found = [number for number in numbers if 0 <= number < size and bits[number]]
+        base, per_term = 1 - LENGTH_MATTERS, LENGTH_MATTERS / self._average
+        return {
+            number: weight / (base + per_term * (totals[number + 1] - totals[number]))
+            for number, weight in zip(found, self._weigh([bits[number] for number in found]), strict=True)
+        }
 
-    def window(self, number: int, before: int, after: int) -> float:
-        return self._weigh(reduce(or_, self._bits[max(number - before, 0) : number + after + 1]))
+    def windows(self, numbers: Iterable[int], before: int, after: int) -> list[float]:
+        bits = self._bits
+        return self._weigh([reduce(or_, bits[at - before if at > before else 0 : at + after + 1]) for at in numbers])
 
     def held(self, number: int) -> list[str]:
         bits, found = self._bits[number], []
@@ -96,11 +101,17 @@ class Words:
             bits ^= 1 << top
         return found
 
-    def _weigh(self, bits: int) -> float:
-        if bits not in self._sums:
-            top = bits.bit_length() - 1
-            self._sums[bits] = self._weights[top] + self._weigh(bits ^ 1 << top)
-        return self._sums[bits]
+    def _weigh(self, sets: list[int]) -> list[float]:
+        a, b, c, d = self._tables
+        return [a[bits & 255] + b[bits >> 8 & 255] + c[bits >> 16 & 255] + d[bits >> 24] for bits in sets]
+
+
+def _subset_sums(weights: list[float]) -> list[float]:
+    """At each index, the sum of the weights whose bits it has."""
+    sums = [0.0]
+    for weight in weights:
+        sums += [each + weight for each in sums]
+    return sums
 
 
 def rank(reach: Reach, focus: Focus, likeness: Likeness | None, also: set[int]) -> list[Hit]:
@@ -124,14 +135,15 @@ def rank(reach: Reach, focus: Focus, likeness: Likeness | None, also: set[int]) 
 
 
 def _word_scores(reach: Reach, words: Words, numbers: list[int]) -> list[float]:
-    own = {near: words.own(near) for near in {number + step for number in numbers for step in range(-2, 3)}}
+    near = {number + step for step in range(-2, 3) for number in numbers}
+    own = dict.fromkeys(near, 0.0) | words.own(near)
     best, traits, scores = max(own.values(), default=0) or 1, reach.shelf.traits, []
     for at in numbers:
         preceding = ANSWERING if at and traits[at - 1] & Trait.ASKS else PRECEDING / 2
         around = FOLLOWING * (own[at + 1] + own[at + 2]) + preceding * own[at - 1] + PRECEDING * own[at - 2]
         scores.append((OWN * own[at] + around) / best)
     for before, after, weight in WINDOWS:
-        found = [words.window(number, before, after) for number in numbers]
+        found = words.windows(numbers, before, after)
         scale = weight / (max(found, default=0) or 1)
         scores = [score + scale * more for score, more in zip(scores, found, strict=True)]
     return scores

@@ -1,11 +1,13 @@
 """Small typed records that belong to one chat."""
 
+from collections import OrderedDict
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 from sqlite_utils import Database
 
 State = TypeVar("State", bound=BaseModel)
+MOST_PARSED = 128
 
 
 class ChatStates:
@@ -14,18 +16,31 @@ class ChatStates:
 
     def __init__(self, db: Database) -> None:
         self._db = db
+        # A turn reads some records many times. A frozen one is parsed again only if its stored text has changed.
+        self._parsed: OrderedDict[tuple[str, str, str], tuple[str, BaseModel]] = OrderedDict()
 
     def load(self, user: str, chat: str, kind: type[State]) -> State:
-        query = "SELECT value FROM chat_states WHERE user = ? AND chat = ? AND name = ?"
-        row = self._db.execute(query, [user, chat, kind.__name__]).fetchone()
+        key = (user, chat, kind.__name__)
+        row = self._db.execute("SELECT value FROM chat_states WHERE (user, chat, name) = (?, ?, ?)", key).fetchone()
+        text, state = self._parsed.pop(key, ("", None))
+        if not row:
+            return kind()
         try:
-            return kind.model_validate_json(row[0]) if row else kind()
+            is_current = text == row[0]
+            return self._hold(
+                key, row[0], state if is_current and isinstance(state, kind) else kind.model_validate_json(row[0])
+            )
         except ValidationError:
             return kind()
 
     def save(self, user: str, chat: str, state: BaseModel) -> None:
-        values = [user, chat, type(state).__name__, state.model_dump_json()]
-        self._db.execute("INSERT OR REPLACE INTO chat_states VALUES (?, ?, ?, ?)", values)
+        key, text = (user, chat, type(state).__name__), state.model_dump_json()
+        self._db.execute(
+            "INSERT INTO chat_states VALUES (?, ?, ?, ?) ON CONFLICT (user, chat, name)"
+            " DO UPDATE SET value = excluded.value WHERE value != excluded.value",
+            [*key, text],
+        )
+        self._hold(key, text, state)
 
     def inherit(self, user: str, chat: str, parent: str) -> None:
         """Start a branch where its parent stands. What lies past the fork is dropped by the checks of every turn."""
@@ -33,3 +48,10 @@ class ChatStates:
             "INSERT OR IGNORE INTO chat_states SELECT user, ?, name, value FROM chat_states WHERE user = ? AND chat = ?"
         )
         self._db.execute(query, [chat, user, parent])
+
+    def _hold(self, key: tuple[str, str, str], text: str, state: State) -> State:
+        if state.model_config.get("frozen"):
+            self._parsed[key] = text, state
+            if len(self._parsed) > MOST_PARSED:
+                self._parsed.popitem(last=False)
+        return state

@@ -16,7 +16,8 @@ _OPTION = regex.compile(
 
 def story_text(text: str) -> str:
     kept, at = [], 0
-    lowered = text.lower() if len(text.lower()) == len(text) else text
+    if len(lowered := text.lower()) != len(text):
+        lowered = text
     unclosed: set[str] = set()
     for match in _OPENING.finditer(text):
         closer = _CLOSERS.get(match[2]) or f"</{match[1].lower()}>"

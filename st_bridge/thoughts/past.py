@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from st_bridge.turn import Block
 
+_PLAIN = {"role", "content"}
 _SPEAKER = re.compile(r"\s*+(?:.{1,100}: \s*)?")
 
 
 def without_past_reasoning(blocks: Sequence[Block], marks: tuple[str, str]) -> list[Block]:
     """Take the reasoning out of earlier replies, keeping it in `Block.thought`."""
-    return [_stripped(block, marks) if _is_past_reply(block) else block for block in blocks]
+    opening, closing = (mark.strip() for mark in marks)
+    return [_stripped(block, opening, closing) if _is_past_reply(block) else block for block in blocks]
 
 
 def _is_past_reply(block: Block) -> bool:
@@ -19,12 +21,13 @@ def _is_past_reply(block: Block) -> bool:
     return block.role == "assistant" and (block.part in ("history", "unknown") or bool(block.message_id))
 
 
-def _stripped(block: Block, marks: tuple[str, str]) -> Block:
-    if not block.message.get("tool_calls"):  # the API demands it there
+def _stripped(block: Block, opening: str, closing: str) -> Block:
+    if block.message.keys() != _PLAIN and not block.message.get("tool_calls"):  # the API demands it there
         kept = {name: value for name, value in block.message.items() if not name.startswith("reasoning")}
         block = replace(block, message=kept)
-    opening, closing = (mark.strip() for mark in marks)
     text = block.text
+    if not block.thought and opening not in text:
+        return block
     if opening and closing:
         lead, found, rest = text.partition(opening)
         thought, closed, reply = rest.partition(closing)

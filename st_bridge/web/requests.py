@@ -72,11 +72,7 @@ async def read_body(request: web.Request, shape: type[Body]) -> Body:
     try:
         body = await request.read()
         check_values(body)
-        text = body.decode("utf-8-sig")
-        if "\\ud" in text or "\\uD" in text:
-            text = _HALF_CHARACTER.sub(lambda match: match[1] or "\ufffd", text)
-        # This parser stops at a depth that all later code can still walk, and takes no NaN, as no provider does.
-        data = from_json(text, allow_inf_nan=False)
+        data = _parsed(body)
     except (ValueError, web.RequestPayloadError):
         text = tr("The request's body is not JSON in UTF-8, or is nested too deeply; correct it and send again.")
         raise BridgeError("bad_request", text) from None
@@ -87,6 +83,15 @@ async def read_body(request: web.Request, shape: type[Body]) -> Body:
         where = ".".join(map(str, problem["loc"])) or "/"
         text = tr("The request is not valid at {where}: {problem}.", where=where, problem=complaint(problem))
         raise BridgeError("bad_request", text) from None
+
+
+def _parsed(body: bytes) -> Any:
+    """This parser stops at a depth that all later code can still walk, and takes no NaN, as no provider does."""
+    try:
+        return from_json(body, allow_inf_nan=False)
+    except ValueError:
+        mended = _HALF_CHARACTER.sub(lambda match: match[1] or "\ufffd", body.decode("utf-8-sig"))
+        return from_json(mended, allow_inf_nan=False)
 
 
 def tavern_user(request: web.Request) -> str:
