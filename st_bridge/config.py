@@ -2,10 +2,14 @@
 
 import secrets
 from pathlib import Path
+from typing import Any, Self
 
 import platformdirs
-from pydantic import Field, SecretStr
+from pydantic import Field, ModelWrapValidatorHandler, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from st_bridge.errors import BridgeError
+from st_bridge.words import complaint, tr
 
 
 class Config(BaseSettings):
@@ -26,6 +30,17 @@ class Config(BaseSettings):
     embeddings_key: SecretStr | None = None
     api_key: SecretStr | None = Field(default=None, validation_alias="DEEPSEEK_API_KEY")
     hf_endpoint: str = Field(default="https://huggingface.co", validation_alias="HF_ENDPOINT")
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _explained(cls, values: Any, read: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            return read(values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name, cause = f"ST_BRIDGE_{problem['loc'][0]}".upper(), complaint(problem)
+            text = tr("The variable {name} cannot be used ({cause}); correct it, or unset it.", name=name, cause=cause)
+            raise BridgeError("bad_variable", text, 500) from None
 
     @property
     def database_path(self) -> Path:

@@ -7,17 +7,19 @@ from st_bridge.context.diagnosis import diagnose
 from st_bridge.context.lanes import Lanes
 from st_bridge.context.misses import Miss
 from st_bridge.context.plan import Plan
+from st_bridge.context.stock import StockPrompts, estimate_stock
 from st_bridge.ledger import Rate
 from st_bridge.ledger.meter import Account
 from st_bridge.ledger.money import spell
+from st_bridge.ledger.notes import note_turn
 from st_bridge.memory import Job, StoryPast
 from st_bridge.prose import mend, shorten
-from st_bridge.providers import Call, Reply, fault_in
+from st_bridge.providers import Call, Reply, Usage, fault_in
 from st_bridge.recall.cues import read_cues
 from st_bridge.routing.score import WINDOW, Said, score_scene
 from st_bridge.services import Services
 from st_bridge.side_calls import cheap_call
-from st_bridge.story import LastReply
+from st_bridge.story import Chat, LastReply
 from st_bridge.turn import Notice, Turn
 from st_bridge.words import tr
 
@@ -55,8 +57,20 @@ def record_lane(
                 cost=rate.cost(0, lost, 0) - rate.cost(lost, 0, 0) if rate else None,
                 currency=currency,
             )
-            services.misses.add(turn.user, turn.chat, miss)
-    services.states.save(turn.user, turn.chat, lanes.after(turn.card, call, plan.pieces, billed, now))
+            services.misses.explain(turn, miss, lane, plan.pieces)
+    lanes = lanes.after(turn.card, call, plan.pieces, billed, now)
+    services.states.save(turn.user, turn.chat, lanes)
+    services.misses.keep_texts(turn, lanes, plan.pieces)
+
+
+def note_saving(services: Services, turn: Turn, chat: Chat, plan: Plan, reply: Reply) -> None:
+    """Put beside the turn's bill what it would have been without the bridge."""
+    usage, now = reply.usage or Usage(0, plan.tokens, 0), services.ledger.now()
+    prompts = services.states.load(turn.user, turn.chat, StockPrompts)
+    stock, prompt = estimate_stock(turn, chat, plan, usage, prompts.prompts.get(turn.card), services.counter, now)
+    note_turn(services.ledger, turn, stock, compressed=plan.event == "turned" and not turn.is_aside)
+    if not turn.is_aside:
+        services.states.save(turn.user, turn.chat, prompts.after(turn.card, prompt))
 
 
 def hold_reply(services: Services, turn: Turn, past: StoryPast, reply: Reply) -> None:

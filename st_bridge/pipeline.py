@@ -17,6 +17,7 @@ from st_bridge.errors import BridgeError
 from st_bridge.ledger.meter import Account
 from st_bridge.memory import Recollection, Room, StoryPast
 from st_bridge.memory.recollection import hidden_notices, speaker_of, wanted_tokens
+from st_bridge.presets.binding import with_bindings
 from st_bridge.prose import fingerprint
 from st_bridge.providers import Call, Chunk, Reply, fault_in
 from st_bridge.routing import Calibration, Decision, LastRoute, Price, Route, Situation, decide
@@ -50,14 +51,17 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
     # The story, as the door has just reconciled it.
     chat = services.archive.chat(turn.user, turn.chat)
     settings = services.settings.get(turn.user, turn.card, turn.chat).model_copy(update=turn.overrides)
+    spent = await services.meter.caps.admit(turn, settings)
+    settings = spent.limited(settings)
     past = services.past(chat, settings)
     account = Account(turn.user, turn.chat, turn.card, turn.id, settings.currency)
     cheap = cheap_call(turn.call, turn.deepseek, settings)
+    turn = await with_bindings(turn, settings, services.config.home)
     has_tools = tool_rounds.are_offered(turn, settings)
     turn = replace(
         turn,
         blocks=without_past_reasoning(turn.blocks, turn.call.shaping.thought_marks),
-        call=tool_rounds.with_tools(turn.call) if has_tools else turn.call,
+        call=tool_rounds.within_list(tool_rounds.with_tools(turn.call) if has_tools else turn.call, settings),
     )
 
     # Plan the prompt, and fill the room that it leaves for memory.
@@ -82,6 +86,7 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
         *advise(plan, settings, price(call).rate, services.counter, new_head=edited or not view.turns),
         *follow_up.catch_up_notices(services, job, plan),
         *hidden_notices(chat.hidden_messages, settings),
+        *spent.notices,
     ]
     fresh, layout = untold(notices, plan.layout)
     shown = notices if turn.kind == "gateway" else [] if turn.is_aside else fresh
@@ -122,6 +127,8 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
         if taken and turn.chat:
             with _sparing_the_reply("note what is cached"):
                 follow_up.record_lane(services, turn, plan, call, reply, settings.currency, edited=edited)
+            with _sparing_the_reply("estimate its saving"):
+                follow_up.note_saving(services, turn, chat, plan, reply)
             with _sparing_the_reply("hold its reply"):
                 follow_up.hold_reply(services, turn, past, reply)
             with _sparing_the_reply("start its memory work"):

@@ -6,6 +6,7 @@ import click
 
 from st_bridge import __version__
 from st_bridge.cli import backup, doctor, files, library
+from st_bridge.cli.caps import caps
 from st_bridge.cli.install import install, uninstall
 from st_bridge.cli.ledger import ledger
 from st_bridge.cli.recall import recall
@@ -28,7 +29,7 @@ def main() -> None:
     """Cheaper long stories in SillyTavern, with their thoughts and their cost in view."""
 
 
-for command in (install, uninstall, serve, studio, ledger, recall):
+for command in (install, uninstall, serve, studio, ledger, caps, recall):
     main.add_command(command)
 for command in (*files.commands, *library.commands, *doctor.commands, *backup.commands):
     main.add_command(command)

@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from st_bridge.errors import BridgeError
-from st_bridge.providers import Call, Endpoint, Profile, Shaping, Thinking, effort_level
+from st_bridge.providers import Call, Endpoint, Profile, Providers, Shaping, Thinking, effort_level
 from st_bridge.services import Services
 from st_bridge.web.custom_boxes import read_fields, read_headers, read_names
 from st_bridge.web.requests import SERVICES, ChatRequest, Key
@@ -58,7 +58,7 @@ def connection_call(request: web.Request, body: Connection) -> Call:
         named = read_fields(body.custom_include_body).get("model")
         body = body.model_copy(update={"model": named}) if isinstance(named, str) else body
     key = unquote(request.headers.get("X-Bridge-Key", ""))
-    return Call(_endpoint(request.app[SERVICES], body, key), body.model)
+    return Call(endpoint_for(request.app[SERVICES].providers, body, key), body.model)
 
 
 def tavern_call(
@@ -78,13 +78,12 @@ def tavern_call(
     )
 
 
-def _endpoint(services: Services, body: Connection, key: str) -> Endpoint:
-    profile = profile_for(services, body.chat_completion_source, body.model, body.custom_url or "")
+def endpoint_for(providers: Providers, body: Connection, key: str) -> Endpoint:
     if body.chat_completion_source == "custom":
         if not body.custom_url:
             raise BridgeError("no_address", tr("The Custom source has no address; enter one under API Connections."))
         return Endpoint(
-            profile,
+            providers.custom(body.custom_url, body.model),
             body.custom_url,
             key,
             headers=read_headers(body.custom_include_headers),
@@ -93,10 +92,10 @@ def _endpoint(services: Services, body: Connection, key: str) -> Endpoint:
             dropped_fields=read_names(body.custom_exclude_body),
         )
     if body.reverse_proxy:
-        return Endpoint(profile, body.reverse_proxy, body.proxy_password or "")
+        return Endpoint(providers.profile, body.reverse_proxy, body.proxy_password or "")
     if not key:
         raise BridgeError("no_key", tr("SillyTavern holds no DeepSeek key; enter yours under API Connections."), 401)
-    return services.providers.deepseek_source(key)
+    return providers.deepseek_source(key)
 
 
 def _reply_limit(body: TavernRequest, endpoint: Endpoint) -> int | None:
