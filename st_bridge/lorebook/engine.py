@@ -60,7 +60,9 @@ def scan(
     replay = Replay(rulebook, messages)
     passes = replay.this_turn()
     verdicts = {rule: _verdict(rule, passes.outcomes[rule]) for rule in rulebook.rules}
-    fired = [verdicts[rule] for rule in sorted(reversed(passes.fired), key=lambda rule: rule.entry.order)]
+    # Of two with one order, SillyTavern writes the one that it met later first.
+    written = sorted(passes.fired, key=lambda rule: -rule.entry.order)[::-1]
+    fired = [verdicts[rule] for rule in written]
     return Scan(list(verdicts.values()), fired, list(_notices(rulebook.live, replay.patience)))
 
 

@@ -35,7 +35,7 @@ class Passes:
         self._ranks: dict[Rule, float] = {}  # where a trigger has raised one
         self._group_winners: dict[str, Rule] = {}
         self._entries = self._characters = 0
-        self._full = False
+        self._has_top = self._full = False
 
     def run(self) -> "Passes":
         waiting = []
@@ -135,14 +135,18 @@ class Passes:
 
     def _fits(self, rule: Rule) -> bool:
         """The cut is made once, so an entry never gets in ahead of one that ranks higher."""
-        if rule.constant or rule.entry.ignore_budget or not rule.text.strip():
+        if rule.constant or not rule.text.strip():
             return True
         options, characters = self._options, self._characters + len(rule.scanned_text)
-        if self._entries and (self._entries >= options.most_entries or characters > options.most_characters):
-            self._full = True
-        if not self._full:
-            self._entries, self._characters = self._entries + 1, characters
-        return not self._full
+        over = self._entries >= options.most_entries or characters > options.most_characters
+        # As in SillyTavern, an entry that ignores the budget still uses it up.
+        if not rule.entry.ignore_budget:
+            self._full |= over and self._has_top
+            if self._full:
+                return False
+            self._has_top = True
+        self._entries, self._characters = self._entries + 1, characters
+        return True
 
     def _past_groups(self, found: list[Rule]) -> Iterator[Rule]:
         """Of the entries in an inclusion group, one goes in."""
