@@ -1,3 +1,76 @@
+"""The routes of the studio's Library. Each reads or writes the user's own files, so each runs in a thread."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 from aiohttp import web
+from pydantic import BaseModel
+
+from st_bridge.library import Library
+from st_bridge.library.chats import Story, find_chat, import_story
+from st_bridge.library.persona import with_persona
+from st_bridge.web import library_edits as edits
+from st_bridge.web import library_files as files
+from st_bridge.web import library_view as view
+from st_bridge.web.requests import SERVICES, read_body, tavern_user
 
 routes = web.RouteTableDef()
+Body = TypeVar("Body", bound=BaseModel)
+
+
+class Nothing(BaseModel):
+    pass
+
+
+def _library(request: web.Request) -> Library:
+    return Library(request.app[SERVICES].config.home, tavern_user(request))
+
+
+async def _answer(work: Callable[[], dict[str, Any]]) -> web.Response:
+    return web.json_response(text=await asyncio.to_thread(lambda: json.dumps(work())))
+
+
+@routes.post("/st/library/import")
+async def bring_in(request: web.Request) -> web.Response:
+    library = _library(request)
+    brought = await asyncio.to_thread(files.bring_in, library, await read_body(request, files.Upload))
+    if not isinstance(brought, Story):
+        return web.json_response(brought)
+    id = await import_story(request.app[SERVICES].transfer, library.user, brought)
+    return web.json_response({"id": id, "name": brought.name, "warnings": brought.warnings})
+
+
+@routes.post("/st/library/export")
+async def hand_out(request: web.Request) -> web.Response:
+    services, library, played = request.app[SERVICES], _library(request), None
+    wanted = await read_body(request, files.Download)
+    if wanted.shelf == "cards" and wanted.chat:
+        card = await asyncio.to_thread(library.cards.get, wanted.id)
+        chat = find_chat(services.archive, library.user, wanted.chat).id
+        played_with = next(str(each["card"]) for each in services.archive.listing(library.user) if each["id"] == chat)
+        played = with_persona(card, services.layers(library.user, chat, played_with))
+    return await _answer(lambda: files.hand_out(library, wanted, played))
+
+
+def _serve(name: str, shape: type[Body], work: Callable[[Library, Body], dict[str, Any]]) -> None:
+    @routes.post(f"/st/library/{name}")
+    async def handle(request: web.Request) -> web.Response:
+        library, body = _library(request), await read_body(request, shape)
+        return await _answer(lambda: work(library, body))
+
+
+_serve("list", Nothing, lambda library, _: view.shelves(library))
+_serve("card", view.Named, view.card)
+_serve("portrait", view.Named, view.portrait)
+_serve("book", view.BookPlace, view.book)
+_serve("skill", view.Named, view.skill)
+_serve("preset", view.Named, view.preset)
+_serve("try", view.Trial, view.trial)
+_serve("book/save", edits.BookEdit, edits.save_book)
+_serve("entry/save", edits.EntryEdit, edits.save_entry)
+_serve("entry/remove", edits.EntryPlace, edits.remove_entry)
+_serve("skill/save", edits.SkillEdit, edits.save_skill)
+_serve("preset/save", edits.PresetEdit, edits.save_preset)
+_serve("remove", view.Item, edits.remove)

@@ -1,0 +1,138 @@
+"""Files on their way into and out of the studio's Library. They travel in base64, as the plugin carries only JSON."""
+
+import base64
+import itertools
+import re
+import zipfile
+from collections.abc import Mapping
+from dataclasses import replace
+from io import BytesIO
+from pathlib import PureWindowsPath
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from st_bridge.cards import Card, ChatFile, parse_file, write_book, write_card
+from st_bridge.cards.card_json import Version
+from st_bridge.cards.limits import read_bytes, too_large
+from st_bridge.cards.parsing import stem_of
+from st_bridge.cards.writing import Format
+from st_bridge.errors import BridgeError
+from st_bridge.library import Library, safe_name
+from st_bridge.library.chats import Story, story_of
+from st_bridge.presets import Presets, Skills, harness_export
+from st_bridge.presets.preset import read_preset
+from st_bridge.presets.shelves import MOST_PRESET_BYTES
+from st_bridge.presets.skills import MOST_FILES
+from st_bridge.web import library_view as view
+from st_bridge.web.library_edits import editing
+from st_bridge.web.requests import Key
+from st_bridge.words import tr
+
+_CARD_FORMATS: dict[str, tuple[Format, Version]] = {
+    "v3-png": ("png", 3),
+    "v2-png": ("png", 2),
+    "v3-json": ("json", 3),
+    "v2-json": ("json", 2),
+    "v3-charx": ("charx", 3),
+}
+_FRONT_MATTER = re.compile(rb"(?:\xef\xbb\xbf)?\s*---\s")
+_NAMES_A_CARD = re.compile(rb"^(?:\xef\xbb\xbf)?card *:", re.MULTILINE | re.IGNORECASE)
+
+
+class Upload(BaseModel):
+    name: Key
+    data: str = ""
+    folder: Annotated[dict[Key, str], Field(max_length=MOST_FILES)] | None = None  # a skill's files, by their paths
+
+
+class Download(view.Item):
+    format: Literal["v3-png", "v2-png", "v3-json", "v2-json", "v3-charx", "harness"] = "v3-png"
+    chat: Key = ""  # whose persona layers go with a card
+
+
+def bring_in(library: Library, upload: Upload) -> dict[str, Any] | Story:
+    """A chat is only made ready, since it belongs in the archive."""
+    name = upload.name
+    if upload.folder is not None:
+        packed = _zipped({path: _decoded(data, name) for path, data in upload.folder.items()}, zipfile.ZIP_STORED)
+        return _add_skills(library, packed, f"{name}.zip")
+    data = _decoded(upload.data, name)
+    try:
+        parsed = parse_file(data, name)
+    except BridgeError as error:
+        suffix, head = PureWindowsPath(name).suffix.lower(), data[:MOST_PRESET_BYTES]
+        if error.code == "unknown_file" and suffix != ".md" and _NAMES_A_CARD.search(head):
+            return _add_preset(library, data, name)
+        if suffix == ".md" or _FRONT_MATTER.match(head) or (error.code == "unknown_file" and head.startswith(b"PK")):
+            return _add_skills(library, data, name)
+        raise
+    if isinstance(parsed.content, ChatFile):
+        story = story_of(parsed.content, stem_of(name))
+        return replace(story, warnings=[*parsed.warnings, *story.warnings])
+    shelf = "cards" if parsed.kind == "card" else "lorebooks"
+    return {"shelf": shelf, "id": library.add(parsed), "name": parsed.content.name, "warnings": parsed.warnings}
+
+
+def _add_skills(library: Library, data: bytes, name: str) -> dict[str, Any]:
+    skills = Skills(library)
+    ids = skills.import_file(data, name)
+    return {"shelf": "skills", "id": ids[0], "name": ", ".join(skills.get(id).name for id in ids), "warnings": []}
+
+
+def _add_preset(library: Library, data: bytes, name: str) -> dict[str, Any]:
+    """As on the other shelves, another of the same name is never overwritten, and the very same is not added twice."""
+    if len(data) > MOST_PRESET_BYTES:
+        raise too_large(tr("{file} is over the limit of 256 kB for a preset; shorten it.", file=name))
+    presets, preset = Presets(library), read_preset(data, name)
+    stem = safe_name(stem_of(name), "preset")
+    with editing:
+        held = {each.id: each.value for each in presets.all()}
+        ids = itertools.chain([stem], (f"{stem[:40].rstrip('-')}-{number}" for number in itertools.count(2)))
+        id = next(id for id in ids if held.get(id, preset) == preset)
+        if id not in held:
+            presets.save(id, preset)
+    return {"shelf": "presets", "id": id, "name": id, "warnings": view.preset_problems(library, id)}
+
+
+def hand_out(library: Library, wanted: Download, played: Card | None = None) -> dict[str, Any]:
+    """`played` is the card as a chat has changed it."""
+    id = wanted.id
+    if wanted.shelf == "cards":
+        whole, (form, version) = library.cards.whole(id), _CARD_FORMATS.get(wanted.format, ("png", 3))
+        card, warnings = library.cards.get(id), []
+        if played == card:
+            warnings.append(tr("That chat has not changed the character yet, so the card is as it was."))
+        if whole.archive and form != "charx":
+            warnings.append(tr("The card came with other files, which only a CHARX can hold."))
+        data = write_card(played or card, form, version, whole.portrait, whole.archive)
+        return _file(f"{id}.{form}", data, *warnings)
+    if wanted.shelf == "lorebooks":
+        return _file(f"{id}.json", write_book(library.books.get(id)))
+    if wanted.shelf == "skills":
+        files, folder = Skills(library).whole(id).files, safe_name(id)
+        return _file(f"{folder}.zip", _zipped({f"{folder}/{path}": data for path, data in files.items()}))
+    if wanted.format == "harness":
+        export = harness_export(library, id)
+        return _file(f"{export.name}.zip", _zipped(export.files), *(notice.text for notice in export.notices))
+    path = Presets(library).path(id)
+    return _file(path.name, read_bytes(path))
+
+
+def _file(name: str, data: bytes, *warnings: str) -> dict[str, Any]:
+    return {"name": name, "data": base64.b64encode(data).decode(), "warnings": warnings}
+
+
+def _decoded(data: str, name: str) -> bytes:
+    try:
+        return base64.b64decode(data, validate=True)
+    except ValueError:
+        raise BridgeError("bad_request", tr("{file} did not arrive in base64; send it again.", file=name)) from None
+
+
+def _zipped(files: Mapping[str, bytes], compression: int = zipfile.ZIP_DEFLATED) -> bytes:
+    packed = BytesIO()
+    with zipfile.ZipFile(packed, "w", compression) as archive:
+        for path, data in files.items():
+            archive.writestr(path or ".", data)
+    return packed.getvalue()
