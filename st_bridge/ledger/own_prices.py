@@ -62,7 +62,7 @@ def checked_edits(data: object) -> PriceFile:
     except ValidationError as error:
         text = tr("These prices cannot be used ({cause}); correct that entry and save again.", cause=causes_of(error))
         raise BridgeError("bad_prices", text) from error
-    if max(map(len, (edits.price, edits.alias, edits.peak, edits.holiday))) > MOST_ENTRIES:
+    if max(len(edits.price), len(edits.alias), len(edits.peak), len(edits.holiday)) > MOST_ENTRIES:
         text = tr("A price list takes up to {most} entries of each kind; remove some.", most=MOST_ENTRIES)
         raise BridgeError("bad_prices", text)
     return edits

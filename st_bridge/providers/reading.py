@@ -14,7 +14,7 @@ from st_bridge.errors import BridgeError
 from st_bridge.providers import failures
 from st_bridge.providers.profiles import Endpoint
 from st_bridge.providers.reply import Chunk
-from st_bridge.providers.spelling import Respelling
+from st_bridge.providers.spelling import ENVELOPE, Respelling
 
 MOST_BODY_BYTES = 16 * 2**20  # of an unstreamed answer, or of one line of a stream, which may hold an image
 MOST_STREAM_BYTES = 512 * 2**20  # DeepSeek's longest reply is 393,216 events of about 300 bytes
@@ -194,7 +194,7 @@ def _readable_start(body: bytearray) -> Chunk | None:
     texts = {name: text for name, text in chunk.message.items() if isinstance(text, str)}
     if not any(text for name, text in texts.items() if name != "role"):
         return None
-    envelope = {name: chunk.data[name] for name in ("id", "object", "created", "model") if name in chunk.data}
+    envelope = {name: value for name, value in chunk.data.items() if name in (*ENVELOPE, "object")}
     return Chunk({**envelope, "choices": [{"index": 0, "message": texts, "finish_reason": None}]})
 
 
