@@ -64,7 +64,7 @@ async def _models(services: Services) -> list[dict[str, object]]:
 async def chat_completions(request: web.Request) -> web.StreamResponse:
     services = request.app[SERVICES]
     body = await read_body(request, GatewayRequest)
-    messages, named = [message.plain() for message in body.messages], named_chat(request)
+    messages, named = body.messages, named_chat(request)
     name = safe_name(body.model[len(MODEL_PREFIX) :], "") if body.model.lower().startswith(MODEL_PREFIX) else None
     if (words := commands.command_in(messages)) is not None:
         answer = await asyncio.to_thread(commands.answer, Offered(services.config.home), name, words, _now())

@@ -1,14 +1,16 @@
 """Reading a request: who sent it, and whether its body has the right shape."""
 
 import re
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, NotRequired, TypeVar
 from urllib.parse import unquote
 
 from aiohttp import web
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, ValidationError, field_validator, with_config
 from pydantic_core import from_json
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from st_bridge.errors import BridgeError
+from st_bridge.providers import Message
 from st_bridge.services import Services
 from st_bridge.web.limits import MOST_MESSAGE_CHARACTERS, MOST_MESSAGES, check_values
 from st_bridge.words import complaint, tr
@@ -30,22 +32,21 @@ class Place(BaseModel):
     chat: Key = ""
 
 
-class ContentPart(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
+@with_config(extra="allow")
+class ContentPart(TypedDict):
     type: str
-    text: Text = ""
+    text: NotRequired[Text]
 
 
-class ChatMessage(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
+@with_config(extra="allow")
+class _ChatMessage(TypedDict):
     role: Literal["system", "developer", "user", "assistant", "tool", "latest_reminder"]
-    content: Text | Annotated[list[ContentPart], Field(max_length=1_000, fail_fast=True)] | None = None
-    name: str | None = None
+    content: NotRequired[Text | Annotated[list[ContentPart], Field(max_length=1_000, fail_fast=True)] | None]
+    name: NotRequired[str | None]
 
-    def plain(self) -> dict[str, Any]:
-        return self.model_dump(exclude_unset=True)
+
+# Checked, and still a plain dictionary: a model for each of hundreds of messages would delay every turn.
+ChatMessage = Annotated[Message, GetPydanticSchema(lambda _, schema_of: schema_of(_ChatMessage))]
 
 
 class ChatRequest(BaseModel):

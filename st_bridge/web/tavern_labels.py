@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from st_bridge.providers import Message
 from st_bridge.turn import Block, Part
-from st_bridge.web.requests import ChatMessage, Key
+from st_bridge.web.requests import Key
 from st_bridge.words import phrase, say, tr
 
 KNOWN: dict[str, tuple[Part, str]] = {
@@ -42,15 +43,19 @@ class Label(BaseModel):
     thought: str = ""
 
 
-def labelled_blocks(messages: Sequence[ChatMessage], labels: Sequence[Label | None]) -> list[Block]:
-    return [_block(message, label) for message, label in zip(messages, labels, strict=True)]
-
-
-def unlabelled_blocks(messages: Sequence[ChatMessage]) -> list[Block]:
-    last = messages[-1]
+def labelled_blocks(messages: Sequence[Message], labels: Sequence[Label | None]) -> list[Block]:
+    said = tr("a chat message")
     return [
-        Block(each.plain(), "prefill" if each is last and each.role == "assistant" else "unknown") for each in messages
+        Block(message, "prefill" if label.continued else "history", "chatHistory", said, label.message, label.thought)
+        if label and label.message
+        else _own_block(message, label)
+        for message, label in zip(messages, labels, strict=True)
     ]
+
+
+def unlabelled_blocks(messages: Sequence[Message]) -> list[Block]:
+    last = messages[-1]
+    return [Block(each, "prefill" if each is last and each["role"] == "assistant" else "unknown") for each in messages]
 
 
 def unsquashed_texts(blocks: Sequence[Block]) -> frozenset[str]:
@@ -58,15 +63,12 @@ def unsquashed_texts(blocks: Sequence[Block]) -> frozenset[str]:
     return frozenset(block.text for block in blocks if block.label in ("newMainChat", "newChat", "groupNudge"))
 
 
-def _block(message: ChatMessage, label: Label | None) -> Block:
+def _own_block(message: Message, label: Label | None) -> Block:
     if label is None:
-        return Block(message.plain(), "injection", "extension", tr("text that an extension added"))
-    if label.message:
-        part: Part = "prefill" if label.continued else "history"
-        return Block(message.plain(), part, "chatHistory", tr("a chat message"), label.message, label.thought)
+        return Block(message, "injection", "extension", tr("text that an extension added"))
     # Examples and injections are numbered, and their numbers shift from turn to turn.
     name = "chatHistory" if label.identifier.startswith("chatHistory-") else label.identifier.split(" ")[0]
     if name not in KNOWN:
-        return Block(message.plain(), "preset", name, tr("the prompt “{title}”", title=label.title or name))
+        return Block(message, "preset", name, tr("the prompt “{title}”", title=label.title or name))
     part, title = KNOWN[name]
-    return Block(message.plain(), part, name, say(title))
+    return Block(message, part, name, say(title))
