@@ -13,6 +13,7 @@ from urllib.parse import quote
 from filelock import FileLock, Timeout
 
 from st_bridge.errors import BridgeError
+from st_bridge.store.database import PATIENCE_SECONDS
 from st_bridge.store.faults import explain
 from st_bridge.words import tr
 
@@ -96,4 +97,4 @@ def read_only(path: Path) -> sqlite3.Connection:
     # Even a reader makes the log's two files. Where it cannot, and there is no log, nobody is writing either.
     is_still = not os.access(path.parent, os.W_OK) and not path.with_name(f"{path.name}-wal").exists()
     uri = f"file://{'' if name.startswith('/') else '/'}{name}?mode=ro&immutable={int(is_still)}"
-    return sqlite3.connect(uri, uri=True, check_same_thread=False)
+    return sqlite3.connect(uri, PATIENCE_SECONDS, uri=True, check_same_thread=False)

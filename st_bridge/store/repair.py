@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 # Rescued rows may name originals that were lost, so new ones are numbered from far beyond any that there were.
 KEY_GAP = 10_000_000
 TRIES_PER_STRIDE = 200
+MOST_ROWID = 2**36
+SPOILT = object()
 
 
 class Repair(BaseModel):
@@ -97,13 +99,13 @@ def repair(path: Path) -> None:
 
 
 def _rescue(old: sqlite3.Connection, new: Store, path: Path) -> bool:
-    old.text_factory = lambda data: data.decode(errors="replace")
     old.execute("PRAGMA writable_schema = ON")  # changes nothing, but lets SQLite read a file that was cut short
     old.execute("PRAGMA cell_size_check = ON")
     steps = known_steps()
     with suppress(sqlite3.Error):
         steps = applied_steps(Database(old, execute_plugins=False), path) or steps
     migrations.apply(new, stop_before=set(known_steps()) - set(steps))
+    old.text_factory = _whole_text
     rescued = False
     for table in new.tables:
         if table.name.startswith(("_", "sqlite_")):
@@ -112,10 +114,18 @@ def _rescue(old: sqlite3.Connection, new: Store, path: Path) -> bool:
         insert = f'INSERT OR IGNORE INTO "{table.name}" VALUES ({", ".join("?" * len(names))})'
         has_rowid = "WITHOUT ROWID" not in table.schema.upper()
         rows = (_by_rowid if has_rowid else _from_both_ends)(old, path, table.name, names, table.pks)
-        for row in rows:
+        for row in (row for row in rows if SPOILT not in row):
             with suppress(sqlite3.IntegrityError):  # a spoilt key
                 rescued = new.conn.execute(insert, row).rowcount > 0 or rescued
     return rescued
+
+
+def _whole_text(data: bytes) -> object:
+    """A spoilt original must go: the page sends a message again only if the archive lacks it."""
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in data:  # what SQLite reads where the file was cut or wiped
+            return data.decode()
+    return SPOILT
 
 
 def _readable(old: sqlite3.Connection, path: Path, query: str, *values: int) -> Iterator[Any]:
@@ -134,7 +144,7 @@ def _by_rowid(old: sqlite3.Connection, path: Path, table: str, names: list[str],
     if next(_readable(old, path, f"{select} LIMIT 0"), ()) is None:
         return
     at, step, blind = 0, 1, 0
-    while at < 2**62:
+    while at < MOST_ROWID:
         row: Any = next(_readable(old, path, f"{select} WHERE rowid >= ? ORDER BY rowid LIMIT 1", at), ())
         if row is not None and not row:
             return

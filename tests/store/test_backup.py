@@ -1,0 +1,126 @@
+"""`st-bridge backup` and `st-bridge restore`."""
+
+import os
+import zipfile
+from contextlib import closing
+
+import pytest
+from click.testing import CliRunner
+
+from st_bridge.cli import main
+from st_bridge.store import claim, open_database
+
+CARD = "library/ann/守夜人.json"
+
+
+def run(*words, code=0):
+    result = CliRunner().invoke(main, list(map(str, words)))
+    assert result.exit_code == code, result.output
+    assert isinstance(result.exception, SystemExit | None)
+    return result.output
+
+
+def files_in(folder):
+    files = (file for file in folder.rglob("*") if file.is_file() and file.suffix != ".lock")
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+
+
+@pytest.fixture
+def saved(story, home, tmp_path):
+    (home / CARD).parent.mkdir(parents=True)
+    (home / CARD).write_text("{}")
+    (home / "token").write_text("the-token")
+    (home / "outside-sidecar.json").write_text('{"token": "another-token"}')
+    run("backup", tmp_path / "备份.zip")
+    return tmp_path / "备份.zip"
+
+
+def test_a_backup_holds_the_data_and_no_token(saved):
+    with zipfile.ZipFile(saved) as zipped:
+        assert sorted(zipped.namelist()) == ["bridge.db", CARD, "st-bridge-backup.json"]
+
+
+def test_it_moves_everything_to_another_machine(saved, story, held, tmp_path):
+    new = tmp_path / "新 100% #1"
+    run("restore", saved, "--home", new)
+    assert (held(new / "bridge.db"), (new / CARD).read_text()) == (story, "{}")
+
+
+def test_a_restore_keeps_what_it_replaces_and_can_be_undone(saved, story, home, path, held):
+    with closing(open_database(path)) as db:
+        db.execute("UPDATE messages SET text = 'later'")
+    (home / "prices.toml").touch()
+    output = run("restore", saved)
+    [kept] = (home / "set-aside").iterdir()
+    assert str(kept) in output
+    assert (held(), (home / "prices.toml").exists(), (home / "token").read_text()) == (story, False, "the-token")
+    run("restore", kept)
+    assert (set(held().values()), (home / "prices.toml").exists()) == ({"later"}, True)
+
+
+async def test_a_backup_of_a_running_sidecar_has_its_newest_turn(doors, home, held, tmp_path):
+    await doors.ask("prepare", chat="inn", messages=[{"id": "m", "hash": "h", "role": "user", "text": "Just now."}])
+    run("backup")
+    [backup] = (home / "backups").iterdir()
+    run("restore", backup, "--home", tmp_path / "new")
+    assert held(tmp_path / "new" / "bridge.db") == {"m": "Just now."}
+
+
+def test_a_folder_that_cannot_be_written_to_is_backed_up_without_a_write(story, home, held, tmp_path, monkeypatch):
+    before = files_in(home)
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # the tests may run as root
+    run("backup", tmp_path / "out.zip")
+    assert files_in(home) == before
+    with zipfile.ZipFile(tmp_path / "out.zip") as zipped:
+        assert held(zipped.extract("bridge.db", tmp_path)) == story
+
+
+def test_sillytaverns_folder_stands_for_the_plugins_data(saved, story, held, tmp_path, monkeypatch):
+    monkeypatch.delenv("ST_BRIDGE_HOME")
+    (tavern := tmp_path / "SillyTavern").mkdir()
+    (tavern / "server.js").touch()
+    (tavern / "config.yaml").write_text("dataRoot: ./elsewhere")
+    run("restore", saved, "--home", tavern)
+    assert held(tavern / "elsewhere" / "_st-bridge" / "bridge.db") == story
+
+
+def test_a_backup_replaces_no_file(saved):
+    before = saved.read_bytes()
+    assert "already exists" in run("backup", saved, code=1)
+    assert saved.read_bytes() == before
+
+
+def test_an_empty_folder_is_not_passed_off_as_a_backup(tmp_path):
+    assert "holds nothing to back up" in run("backup", tmp_path / "out.zip", code=1)
+
+
+def test_a_damaged_database_is_not_passed_off_as_a_backup(story, path, tmp_path):
+    path.write_bytes(path.read_bytes()[:-20_000])
+    assert f"{path} is damaged" in run("backup", tmp_path / "out.zip", code=1)
+    assert not (tmp_path / "out.zip").exists()
+
+
+def test_nothing_is_restored_under_a_running_sidecar(saved, home):
+    with claim(home, "sidecar"):
+        assert "close it" in run("restore", saved, code=1)
+    assert not (home / "set-aside").exists()
+
+
+@pytest.mark.parametrize("fault", ["cut short", "not ours", "bad database", "leaves the folder", "a folder", "newer"])
+def test_a_file_that_cannot_be_restored_changes_nothing(saved, home, path, tmp_path, other_program, fault):
+    if fault == "cut short":
+        saved.write_bytes(saved.read_bytes()[:-500])
+    elif fault == "a folder":
+        (saved := tmp_path / "folder").mkdir()
+    elif fault == "newer":
+        with closing(other_program()) as other:
+            other.execute("INSERT INTO _sqlite_migrations (migration_set, name) VALUES ('st_bridge', 'm999_later')")
+        run("backup", saved := tmp_path / "newer.zip")
+    else:
+        with zipfile.ZipFile(saved, "w") as zipped:
+            zipped.writestr("other.json" if fault == "not ours" else "st-bridge-backup.json", "{}")
+            zipped.writestr("../outside" if fault == "leaves the folder" else "bridge.db", "not a database" * 50)
+    before = files_in(home)
+    expected = "made by a newer ST Bridge" if fault == "newer" else "not a whole ST Bridge backup"
+    assert expected in run("restore", saved, code=1)
+    assert files_in(home) == before
