@@ -58,8 +58,8 @@ def import_files(paths: tuple[Path, ...], hidden: bool, user: str, config: Confi
     imported = counts["card"] + counts["lorebook"] + counts["chat"]
     _say(f"Imported {imported}, skipped {counts['skipped']}, failed {counts['failed']}.")
     if counts["chat"]:
-        how = "send its id in the X-Bridge-Chat header" if user == GATEWAY else "type /bridge-continue and its id"
-        _say(f"To go on with a chat, {how}.")
+        at_gateway = 'send its id in the X-Bridge-Chat header, or write "continues: ID" in a preset'
+        _say(f"To go on with a chat, {at_gateway if user == GATEWAY else 'type /bridge-continue ID in a new one'}.")
     if counts["failed"] or not imported:
         raise SystemExit(1)
 

@@ -25,8 +25,12 @@ def read_section(text: str, name: str | None = None) -> dict[str, str] | None:
 
 
 def without_section(text: str) -> str:
-    found = _find(text, None)
-    return (text[: found[0].start()].rstrip() + text[found[1].end() :]) if found else text
+    """Nor with the heading that a front end puts on the first line of a personality that holds nothing else."""
+    if not (found := _find(text, None)):
+        return text
+    before, after = text[: found[0].start()], text[found[1].end() :]
+    is_heading = "\n" not in before and before.rstrip().endswith((":", "："))
+    return ("" if is_heading else before.rstrip()) + after
 
 
 def labelled(values: Mapping[str, str], fields: Iterable[str], *, chinese: bool, bare: str = "") -> list[str]:
