@@ -11,6 +11,7 @@ from st_bridge.errors import BridgeError
 from st_bridge.ledger.caps import Caps
 from st_bridge.ledger.rows import Entry, Ledger
 from st_bridge.providers import Call, Chunk, Client, Counter, NotRunError, Reply, ReplyLimit, Request, build_request
+from st_bridge.providers.concessions import Concessions
 
 RETRIES = 3
 NO_SUCH_ADDRESS = (404, 405)
@@ -41,6 +42,7 @@ class Account:
 class Meter:
     def __init__(self, client: Client, ledger: Ledger, counter: Counter) -> None:
         self._client = client
+        self._concessions = Concessions()
         self._ledger = ledger
         self._counter = counter
         self.caps = Caps(ledger)
@@ -54,10 +56,15 @@ class Meter:
         await self._ledger.db.until_unlocked()  # the caller is about to save what was paid for
         return reply
 
-    async def stream(
+    def stream(
         self, call: Call, account: Account, purpose: str, prompt_tokens: int, reply: Reply
     ) -> AsyncGenerator[Chunk]:
         """Yield the answer and gather it in `reply`. Only a call that did not run is tried again."""
+        return self._concessions.around(call, lambda call: self._send(call, account, purpose, prompt_tokens, reply))
+
+    async def _send(
+        self, call: Call, account: Account, purpose: str, prompt_tokens: int, reply: Reply
+    ) -> AsyncGenerator[Chunk]:
         entry = account.entry(call, purpose)
         request = build_request(call, prompt_tokens)
         address, plain = (request.url(call.endpoint.url, beta=beta) for beta in (request.prefilled, False))
@@ -82,7 +89,7 @@ class Meter:
                 yield chunk
 
     async def _attempt(self, call: Call, request: Request, url: str, row: int, reply: Reply) -> AsyncGenerator[Chunk]:
-        limit = ReplyLimit(call.reply_limit, self._counter) if call.thinks and call.reply_limit else None
+        limit = ReplyLimit(call.reply_limit, self._counter) if call.thinking_room and call.reply_limit else None
         outcome = "stopped"  # unless something else is learnt: the reader went away
         last = Chunk({})
         try:

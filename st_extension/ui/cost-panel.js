@@ -1,31 +1,36 @@
-// The tab at the side of the page, and the cost panel that it opens.
+// The tab at the side of SillyTavern's page, and the sidebar that it opens.
 
-import { ask, messageOf } from './api.js';
-import { button, el, fill, icon } from './dom.js';
-import { on } from './host.js';
-import { openInspector } from './inspector.js';
+import { ask } from './api.js';
+import { noteCaps } from './costs/consent.js';
+import { costPanel } from './costs/panel.js';
+import { button, el, icon } from './dom.js';
 import { summaryProgress } from './history.js';
+import { cardName, connection, memo, on } from './host.js';
 import { identifyChat } from './identity.js';
+import { openInspector } from './inspector.js';
 import { replies } from './reply.js';
-import { settingChanges } from './settings.js';
+import { settingChanges, userSettings } from './settings.js';
 import { reportStockTurns } from './stock.js';
-import { money, number, percent, t } from './words.js';
+import { t } from './words.js';
 
-const PERIODS = ['last_turn', 'chat', 'today'];
 // A stopped call is booked only once the hang-up has reached the sidecar.
 const SETTLING_MS = 700;
 
 export function showCosts() {
-    const content = el('div', { 'aria-live': 'polite' }, t('common.loading'));
-    const close = el('button', { 'type': 'button', 'class': 'stb-icon', 'aria-label': t('common.close'), 'click': () => setOpen(false) }, icon('xmark'));
-    const panel = el('aside', { 'id': 'stb-costs', 'class': 'stb-costs', 'data-bridge': 'cost-panel', 'aria-label': t('cost.title'), 'hidden': true },
-        el('header', {}, el('h3', {}, t('cost.title')), close), content, summaryProgress(),
-        el('div', { class: 'stb-actions' }, button(t('inspector.open'), openInspector)));
+    const views = costPanel({ ask, cardName, connection, chat: () => identifyChat().id, changed: () => settingChanges.dispatchEvent(new Event('change')) });
+    const widen = el('button', {
+        'type': 'button', 'class': 'stb-icon stb-widen', 'title': t('cost.widen'), 'aria-label': t('cost.widen'), 'aria-pressed': 'false',
+        'click': () => widen.setAttribute('aria-pressed', String(sidebar.classList.toggle('stb-wide'))),
+    }, icon('left-right'));
+    const close = el('button', { 'type': 'button', 'class': 'stb-icon', 'aria-label': t('common.close'), 'click': shut }, icon('xmark'));
+    const panel = el('aside', { 'id': 'stb-costs', 'class': 'stb-cost-panel', 'data-bridge': 'cost-panel', 'aria-label': t('cost.title'), 'hidden': true },
+        el('header', {}, el('h3', {}, t('cost.title')), widen, close), views.element,
+        el('footer', {}, summaryProgress(), button(t('inspector.open'), openInspector)));
     const tab = el('button', {
         'type': 'button', 'class': 'stb-tab', 'data-bridge': 'cost-tab', 'title': t('cost.title'), 'aria-label': t('cost.title'),
         'aria-controls': panel.id, 'aria-expanded': 'false', 'click': () => setOpen(Boolean(panel.hidden)),
     }, icon('coins'));
-    let asked = 0;
+    const sidebar = el('div', { class: 'stb-sidebar' }, tab, panel);
 
     /** @param {boolean} open */
     function setOpen(open) {
@@ -34,51 +39,37 @@ export function showCosts() {
         refresh();
     }
 
+    function shut() {
+        setOpen(false);
+        tab.focus();
+    }
+
     async function refresh() {
         if (panel.hidden) return;
-        const mine = ++asked;
         await reportStockTurns();
-        const view = await ask('costs', { chat: identifyChat().id, utc_offset: -new Date().getTimezoneOffset() })
-            .then(draw, error => [el('p', { class: 'stb-problem' }, messageOf(error))]);
-        if (mine === asked) fill(content, ...view);
+        views.refresh();
+    }
+
+    function booked() {
+        followCaps();
+        refresh();
     }
 
     panel.addEventListener('keydown', event => {
-        if (event.key !== 'Escape') return;
-        setOpen(false);
-        tab.focus();
+        if (event.key === 'Escape') shut();
+        // To SillyTavern, Escape is Stop and an arrow is a swipe.
+        if (event.key === 'Escape' || event.key.startsWith('Arrow')) event.stopPropagation();
     });
-    replies.addEventListener('settled', refresh);
+    replies.addEventListener('settled', booked);
     settingChanges.addEventListener('change', refresh);
+    settingChanges.addEventListener('loaded', followCaps);
     on(['CHAT_CHANGED'], () => void refresh());
-    on(['GENERATION_ENDED'], () => setTimeout(refresh, SETTLING_MS));
-    document.body.append(tab, panel);
+    on(['GENERATION_ENDED'], () => void setTimeout(booked, SETTLING_MS));
+    document.body.append(sidebar);
 }
 
-/** @param {any} costs */
-function draw(costs) {
-    const totals = PERIODS.map(period => costs[period]);
-    if (totals.every(total => !total.calls)) return [el('p', { class: 'stb-hint' }, t('cost.empty'))];
-    /** @type {[string, (total: any) => string][]} */
-    const figures = [
-        ['cost', total => (total.estimated && total.cost !== null ? '≈' : '') + money(total.cost, costs.currency)],
-        ['hit_rate', total => percent(total.hit_rate)],
-        ['hit_tokens', total => number(total.hit_tokens)],
-        ['miss_tokens', total => number(total.miss_tokens)],
-        ['output_tokens', total => number(total.output_tokens)],
-        ['reasoning_tokens', total => number(total.reasoning_tokens)],
-    ];
-    const rows = figures.map(([figure, format]) => el('tr', { 'data-figure': figure },
-        el('th', { scope: 'row' }, t(`cost.${figure}`)),
-        ...totals.map((total, at) => el('td', { 'data-period': PERIODS[at] }, total.calls ? format(total) : '–'))));
-    const notes = [
-        totals.some(total => total.estimated) && t(costs.exact_counts ? 'cost.estimated' : 'cost.estimatedRoughly'),
-        totals.some(total => total.unpriced) && t('cost.unpriced'),
-    ];
-    return [
-        el('table', {},
-            el('thead', {}, el('tr', {}, el('td'), ...PERIODS.map(period => el('th', { scope: 'col' }, t(`cost.${period}`))))),
-            el('tbody', {}, ...rows)),
-        ...notes.map(note => note && el('p', { class: 'stb-hint' }, note)),
-    ];
+/** If the sidecar does not answer, what the page last knew stands. */
+function followCaps() {
+    const { cap_day: day, cap_month: month } = userSettings();
+    if (day || month || memo().cap) noteCaps().catch(() => {});
 }

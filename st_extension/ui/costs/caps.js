@@ -1,0 +1,53 @@
+// The spending caps: how much of each is used, and setting them.
+
+import { button, el, fill } from '../dom.js';
+import { money, t } from '../words.js';
+import { shareBar } from './chart.js';
+import { hint, live, outcome, utcOffset } from './parts.js';
+
+const CAPS = ['day', 'month'];
+
+/** @param {{currency: string, uses: Record<string, {cap: number, spent: number, stage: string}>}} caps */
+export const capMeters = ({ uses, currency }) => Object.entries(uses).map(([name, { cap, spent, stage }]) =>
+    el('div', { 'class': 'stb-split', 'data-cap': name, 'data-stage': stage },
+        el('div', { class: 'stb-line' }, el('span', {}, t(`cost.cap.${name}`)), el('strong', {}, t('cost.cap.used', { spent: money(spent, currency), cap: money(cap, currency) }))),
+        shareBar(spent / cap, stage === 'under' ? 'own' : 'over'),
+        stage !== 'under' && hint(t(`cost.cap.stage.${stage}`))));
+
+/** @param {import('./parts.js').Desk} desk @returns {import('./parts.js').View} */
+export function capsView(desk) {
+    const said = outcome();
+    const fields = CAPS.map(name => {
+        const input = el('input', { class: 'text_pole', type: 'number', min: 0, step: 'any', inputmode: 'decimal', placeholder: t('cost.cap.none') });
+        const label = el('span', {}, t(`cost.cap.${name}`));
+        input.addEventListener('change', () => act(async () => {
+            if (!input.validity.valid) throw new Error(t('cost.cap.invalid'));
+            await desk.ask('settings', { changes: { [`cap_${name}`]: input.valueAsNumber || null } });
+        }));
+        return { name, input, label };
+    });
+
+    /** @param {() => Promise<unknown>} change */
+    const act = change => said.of(async () => {
+        await change();
+        desk.changed?.();
+        await view.refresh();
+        return t('cost.saved.done');
+    });
+
+    const view = live('caps', () => desk.ask('caps', { utc_offset: utcOffset() }), caps => {
+        for (const { name, input, label } of fields) {
+            fill(label, `${t(`cost.cap.${name}`)} (${caps.currency})`);
+            if (document.activeElement !== input) input.value = caps.uses[name]?.cap ?? '';
+        }
+        const isWaived = Boolean(caps.reached?.waived_until);
+        const answer = () => act(() => desk.ask('caps', { go_on: isWaived ? 'ask' : 'today' }));
+        return [
+            ...capMeters(caps),
+            isWaived && hint(t('cost.cap.waived')),
+            caps.reached && button(t(isWaived ? 'cost.cap.askAgain' : 'cost.ask.today'), answer),
+        ];
+    });
+    const form = fields.map(({ label, input }) => el('label', { class: 'stb-field' }, label, input));
+    return { element: el('div', {}, hint(t('cost.cap.help')), ...form, said.element, view.element), refresh: view.refresh };
+}

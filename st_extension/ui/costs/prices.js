@@ -1,0 +1,130 @@
+// The price editor. A player's entries are laid over the shared list, and the sidecar checks them.
+
+import { button, el, fill } from '../dom.js';
+import { language, number, t } from '../words.js';
+import { heading, hint, link, live, outcome, when } from './parts.js';
+
+const FIGURES = ['hit', 'miss', 'output'];
+const LONG_REPRICING_MS = 600_000;
+const DAY_MS = 86_400_000;
+
+/** @param {string} time */
+const day = time => when(time, { dateStyle: 'medium' });
+/** @param {any} price */
+const title = price => price.provider === 'deepseek' ? price.model : `${price.model} (${price.provider})`;
+/** @param {any} one @param {any} other */
+const isSame = (one, other) => ['provider', 'model', 'currency', 'from'].every(name => one[name] === other[name]);
+
+/** @param {import('./parts.js').Desk} desk @returns {import('./parts.js').View} */
+export function pricesView(desk) {
+    const [said, editor] = [outcome(), el('div')];
+    const currency = el('select', { class: 'text_pole' }, ...['USD', 'CNY'].map(value => el('option', { value }, value)));
+    currency.addEventListener('change', () => said.of(async () => {
+        await desk.ask('settings', { changes: { currency: currency.value } });
+        fill(editor);
+        desk.changed?.();
+        await view.refresh();
+    }));
+    /** @type {Record<string, any[]>} */
+    let own = {};
+
+    /** @param {Record<string, any[]>} lists */
+    const save = lists => said.of(async () => {
+        await desk.ask('prices', { own: { ...own, ...lists } });
+        fill(editor);
+        await view.refresh();
+        return t('cost.price.saved');
+    });
+
+    /** @param {HTMLFormElement} form */
+    function open(form) {
+        form.append(el('div', { class: 'stb-actions' }, el('button', { class: 'menu_button stb-button' }, t('common.save')), link(t('common.cancel'), () => fill(editor), 'cancel')));
+        fill(editor, form);
+        form.querySelector('input')?.focus();
+    }
+
+    /** @param {any} price */
+    const edit = price => open(priceForm({ ...price, currency: currency.value }, entry => save({ price: [...own.price.filter(each => !isSame(each, entry)), entry] })));
+    /** @param {string} kind @param {any} entry @param {string} text */
+    const ownRow = (kind, entry, text) => el('div', { 'class': 'stb-line', 'data-own': kind }, el('span', {}, text),
+        link(t('cost.price.remove'), () => save({ [kind]: own[kind].filter(each => each !== entry) }), 'remove'));
+
+    const view = live('prices', () => desk.ask('prices', {}), (/** @type {{currency: string, current: any[], unpriced: any[], own: any}} */ table) => {
+        currency.value = table.currency;
+        own = table.own;
+        const edits = [
+            ...own.price.map(each => ownRow('price', each, t('cost.price.own', { model: title(each), currency: each.currency, day: day(each.from) }))),
+            ...own.holiday.map(each => ownRow('holiday', each, t('cost.holiday.own', { from: day(`${each.from}T12:00`), to: day(`${each.to ?? each.from}T12:00`) }))),
+        ];
+        return [
+            hint(t('cost.price.help', { currency: table.currency })),
+            ...table.unpriced.map(each => el('div', { 'class': 'stb-finding stb-line', 'data-unpriced': each.model },
+                el('span', {}, t('cost.price.missing', { model: title(each) })),
+                // From the day before its first call, so that all of its calls are covered in any time zone.
+                link(t('cost.price.set'), () => edit({ ...each, from: new Date(Date.parse(each.since) - DAY_MS).toISOString() }), 'set'))),
+            ...table.current.map(price => priceCard(price, () => edit(price))),
+            edits.length > 0 && heading(t('cost.price.edits')), ...edits,
+        ];
+    });
+
+    const reprice = () => said.of(async () => t('cost.repriced', { count: number((await desk.ask('prices/reprice', {}, LONG_REPRICING_MS)).changed) }), t('cost.repricing'));
+    const element = el('div', {}, el('label', { class: 'stb-field' }, el('span', {}, t('cost.currency')), currency), view.element, editor,
+        el('div', { class: 'stb-actions' },
+            link(t('cost.price.add'), () => edit({ provider: 'deepseek', from: new Date().toISOString() }), 'add'),
+            link(t('cost.holiday.add'), () => open(holidayForm(entry => save({ holiday: [...own.holiday, entry] }))), 'holiday')),
+        button(t('cost.reprice'), reprice), said.element);
+    return { element, refresh: view.refresh };
+}
+
+/** @param {(row: 'base' | 'peak', figure: string) => Node | string} cell @param {boolean} hasPeak */
+function figuresTable(cell, hasPeak) {
+    const rows = /** @type {('base' | 'peak')[]} */ (hasPeak ? ['base', 'peak'] : ['base']);
+    return el('table', {},
+        el('thead', {}, el('tr', {}, el('td'), ...FIGURES.map(figure => el('th', { scope: 'col' }, t(`cost.row.${figure}_tokens`))))),
+        el('tbody', {}, ...rows.map(row => el('tr', {}, el('th', { scope: 'row' }, t(`cost.price.${row}`)), ...FIGURES.map(figure => el('td', {}, cell(row, figure)))))));
+}
+
+/** @param {any} price @param {() => unknown} edit */
+const priceCard = (price, edit) => el('div', { 'class': 'stb-finding', 'data-price': price.model },
+    el('div', { class: 'stb-line' }, el('strong', {}, title(price)), link(t('cost.price.edit'), edit, `edit ${title(price)}`)),
+    figuresTable((row, figure) => Number(price[row][figure]).toLocaleString(language, { maximumFractionDigits: 9 }), Boolean(price.peak)));
+
+/** @param {string} name @param {string} label @param {Record<string, string | boolean | undefined>} attributes */
+const field = (name, label, attributes) => el('label', { class: 'stb-field' }, el('span', {}, label), el('input', { class: 'text_pole', name, required: true, ...attributes }));
+
+/** @param {string} name @param {(values: Record<string, any>) => unknown} submit @param {...Node} parts */
+function form(name, submit, ...parts) {
+    const element = el('form', { 'class': 'stb-finding', 'data-form': name }, ...parts);
+    element.addEventListener('submit', event => {
+        event.preventDefault();
+        submit(Object.fromEntries(/** @type {any} */ (new FormData(element))));
+    });
+    return element;
+}
+
+/** @param {any} price @param {(entry: object) => unknown} save */
+function priceForm(price, save) {
+    const start = price.from.slice(0, 10);
+    /** @param {'base' | 'peak'} row @param {string} figure */
+    const box = (row, figure) => el('input', {
+        'class': 'text_pole', 'type': 'number', 'min': 0, 'step': 'any', 'inputmode': 'decimal', 'name': `${row}.${figure}`, 'value': price[row]?.[figure],
+        'required': row === 'base', 'aria-label': `${t(`cost.price.${row}`)}: ${t(`cost.row.${figure}_tokens`)}`,
+    });
+
+    /** @param {Record<string, any>} values */
+    function submit(values) {
+        const figures = (/** @type {string} */ row) => Object.fromEntries(FIGURES.map(figure => [figure, values[`${row}.${figure}`]]));
+        const peak = Object.values(figures('peak')).some(Boolean) ? figures('peak') : null;
+        // With its date untouched it keeps its very start, and so corrects the entry that it was opened from.
+        const from = values.from === start && price.base ? price.from : `${values.from}T00:00:00+08:00`;
+        save({ provider: values.provider, model: values.model, currency: price.currency, from, base: figures('base'), peak });
+    }
+
+    return form('price', submit,
+        field('model', t('cost.price.model'), { value: price.model }), field('provider', t('cost.price.provider'), { value: price.provider }),
+        field('from', t('cost.price.from'), { type: 'date', value: start }), figuresTable(box, true), hint(t('cost.price.form')));
+}
+
+/** @param {(entry: object) => unknown} save */
+const holidayForm = save => form('holiday', save,
+    field('from', t('cost.holiday.from'), { type: 'date' }), field('to', t('cost.holiday.to'), { type: 'date' }), hint(t('cost.holiday.help')));
