@@ -13,6 +13,7 @@ from st_bridge.providers import Call, Chunk, Message, Reply
 from st_bridge.settings import Settings
 from st_bridge.tools import TOOLS, Toolbox
 from st_bridge.turn import Turn
+from st_bridge.words import ENGLISH, speaking
 
 PREFIX = "memory_"
 MOST_ROUNDS = 4
@@ -151,7 +152,8 @@ async def _answer(call: dict[str, Any], toolbox: Toolbox) -> Message:
     name = function["name"].removeprefix(PREFIX)
     await toolbox.prepare(name)
     try:
-        result = toolbox.use(name, json.loads(function["arguments"] or "{}"))
+        with speaking(ENGLISH):  # an error goes to the model
+            result = toolbox.use(name, json.loads(function["arguments"] or "{}"))
     except (ValueError, RecursionError):
         result = {"error": "The arguments are not JSON."}
     except BridgeError as error:

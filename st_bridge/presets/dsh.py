@@ -126,7 +126,7 @@ def _manifests(loaded: Loaded, name: str, persona: str, *, has_skills: bool) -> 
     bundle = {"name": package, "version": "1.0.0", "private": True, "type": "module"}
     texts = {
         "preset.yml": as_yaml(about),
-        # The field was renamed in the course of 0.1.
+        # Early releases read `text`, and later ones `prefix`.
         "agent.cordis.yml": as_yaml(rows({"text": persona, "prefix": persona}, beside)),
         "package.json": json.dumps({**bundle, "dsh": {"bundle": {"patch": "./cordis.patch.yml"}}}, indent=2) + "\n",
         "cordis.patch.yml": as_yaml([{"insert": [declared]}]),

@@ -74,16 +74,19 @@ def take_transcript(
     prefilled = messages[-1]["role"] == "assistant"
     spoken, notes = _read(messages, opening, len(messages) - prefilled)
     chat_id = chat_id or _recognise(archive, user, [each.hash for each in spoken]) or uuid.uuid4().hex
-    narrated, depths = settle_notes([note for note, _ in notes], states.load(user, chat_id, NoteDepths))
-    states.save(user, chat_id, depths)
+    seen = states.load(user, chat_id, NoteDepths)
+    narrated, depths = settle_notes([note for note, _ in notes], seen)
+    _renew(states, user, chat_id, seen, depths)
     narration = [each for (_, each), stays in zip(notes, narrated, strict=True) if stays]
     said = sorted([*spoken, *narration], key=lambda each: each.places[0])
     stored = _store(archive, states, archive.chat(user, chat_id), said, card, is_whole=is_whole) if said else []
     ids = {at: each for one, each in zip(said, stored, strict=True) for at in one.places}
 
+    title = tr("a chat message")
+
     def block(at: int, message: Message) -> Block:
         if at in ids:
-            return Block(message, "history", "chatHistory", tr("a chat message"), ids[at])
+            return Block(message, "history", "chatHistory", title, ids[at])
         if at < opening:
             return Block(message, "preset", "system", tr("the system prompt"))
         if message["role"] == "assistant":
@@ -97,6 +100,12 @@ def hold_greeting(archive: Archive, states: ChatStates, user: str, chat_id: str,
     """For a client that will not send it back. It opens the story once the player answers it."""
     if not archive.chat(user, chat_id).lines:
         states.save(user, chat_id, LastReply(text=text))
+
+
+def _renew(states: ChatStates, user: str, chat_id: str, old: BaseModel, new: BaseModel) -> None:
+    """A write would delay the first token, and on most turns nothing has changed."""
+    if new != old:
+        states.save(user, chat_id, new)
 
 
 def _read(messages: Sequence[Message], start: int, end: int) -> tuple[list[_Said], list[tuple[Note, _Said]]]:
@@ -153,9 +162,10 @@ def _place(states: ChatStates, chat: Chat, said: Sequence[_Said], *, is_whole: b
     if is_whole or rewords_opening(lines, placed, [each.text for each in said], habit):
         placed = Fit()
     deleted = placed.deleted if placed.deleted.start <= MOST_PINNED else range(0)
-    states.save(chat.user, chat.id, Gap(opening=deleted.start, lines=lines[deleted.start : deleted.stop]))
+    _renew(states, chat.user, chat.id, gap, Gap(opening=deleted.start, lines=lines[deleted.start : deleted.stop]))
     is_lone = len(said) == 1 and (habit.only_lone_lines or not lines)
-    states.save(chat.user, chat.id, Habit(sends_all=len(said) > 2 and not placed.trimmed, only_lone_lines=is_lone))
+    shown = Habit(sends_all=len(said) > 2 and not placed.trimmed, only_lone_lines=is_lone)
+    _renew(states, chat.user, chat.id, habit, shown)
     return lines, placed
 
 
@@ -166,7 +176,7 @@ def _store(
     lines, placed = _place(states, chat, said, is_whole=is_whole)
     trimmed: list[_Said | Line] = [*lines[placed.trimmed.start : placed.trimmed.stop]]
     reply = states.load(chat.user, chat.id, LastReply)
-    states.save(chat.user, chat.id, LastReply())
+    _renew(states, chat.user, chat.id, reply, LastReply())
     is_all_new = len(trimmed) == len(lines) and not is_whole
     is_answered = reply.after == lines[-1].id if lines else bool(reply.text)
     if is_all_new and is_answered and all(each.role != "assistant" for each in said):
