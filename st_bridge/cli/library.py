@@ -84,10 +84,8 @@ def _shelved(library: Library, given: str, kind: type[Card | Lorebook]) -> str:
     parsed = parse_file(read_bytes(Path(given)), Path(given).name)
     for warning in parsed.warnings:
         click.echo(f"Warning: {warning}", err=True)
-    if kind is Card and isinstance(parsed.content, Card):
-        return library.cards.add(parsed.content, parsed.portrait)
-    if kind is Lorebook and isinstance(parsed.content, Lorebook):
-        return library.books.add(parsed.content)
+    if isinstance(parsed.content, kind):
+        return library.add(parsed)
     raise click.ClickException(f"{given} is a {parsed.kind}, not a {kind.__name__.lower()}.")
 
 

@@ -43,6 +43,7 @@ _HINTS = {
     "sections": f"empty for all, or a list out of: {', '.join(SECTIONS)}",
     "complete": "true sends the persona and nothing else",
     "whole_chat": "true if your client never trims, so that missing messages were deleted",
+    "continues": "empty, or the id of an imported chat, which each new chat then remembers as its past",
 }
 
 
@@ -66,6 +67,7 @@ class Preset(BaseModel):
     sections: Annotated[tuple[Section, ...], Field(max_length=100)] | None = None
     complete: bool = False
     whole_chat: bool = False
+    continues: Word | None = None
 
     @field_validator("lorebooks", "skills", "tools", "sections", mode="before")
     @classmethod

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+from st_bridge.library.persona import personality_of
 from st_bridge.presets.loaded import Loaded
 from st_bridge.presets.macros import Macros
 from st_bridge.presets.preset import Section
@@ -67,17 +68,8 @@ class Sheet:
         return system_block(text, "card", "charDescription", tr("the card's description"))
 
     def _personality(self) -> list[Block]:
-        card = self._card
-        lines = [self._headed("personality", card.personality)]
-        if flavor := card.flavor:  # a card that was exported with these has them in its plain fields too
-            written = f"{card.description}\n{card.personality}\n{card.scenario}"
-            voice = "; ".join(rule for rule in flavor.voice if rule not in written)
-            lines += [
-                "" if flavor.soul in written else self._resolve(flavor.soul),
-                self._headed("voice", voice),
-                "" if flavor.relationship in written else self._headed("relationship", flavor.relationship),
-            ]
-        return system_block("\n".join(filter(None, lines)), "card", "charPersonality", tr("the card's personality"))
+        text = self._headed("personality", personality_of(self._card))
+        return system_block(text, "card", "charPersonality", tr("the card's personality"))
 
     def _scenario(self) -> list[Block]:
         return system_block(self._headed("scenario", self._card.scenario), "card", "scenario", tr("the scenario"))

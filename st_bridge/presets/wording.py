@@ -36,8 +36,6 @@ def heading(name: str, *, chinese: bool) -> str:
     english, han = {
         "personality": ("{{char}}'s personality: ", "{{char}}的性格："),
         "scenario": ("Scenario: ", "情景："),
-        "voice": ("How {{char}} speaks: ", "{{char}}的说话方式："),
-        "relationship": ("{{char}} and {{user}}: ", "{{char}}与{{user}}的关系："),
         "player": ("About {{user}}: ", "关于{{user}}："),
         "example": ("[An example of the style, not part of the story]", "[风格示例，不属于故事]"),
         "story": ("[The story begins]", "[故事开始]"),

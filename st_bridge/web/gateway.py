@@ -11,6 +11,7 @@ from pydantic import Field
 
 from st_bridge.errors import BridgeError
 from st_bridge.library import safe_name
+from st_bridge.library.chats import find_chat, has_just_begun
 from st_bridge.presets import MODEL_PREFIX, Loaded, Offered, build_prompt, commands
 from st_bridge.providers import Call, Endpoint, Message, Profile, Shaping, Thinking, effort_level
 from st_bridge.services import Services
@@ -80,7 +81,7 @@ async def chat_completions(request: web.Request) -> web.StreamResponse:
 
 
 def _turn(services: Services, body: GatewayRequest, messages: list[Message], named: str, card: str = "") -> Turn:
-    effort, call = effort_level(body.reasoning_effort), _call(services, body)
+    effort, call = effort_level(body.reasoning_effort), _call(services, body, routed=body.model == AUTO or bool(card))
     chat, blocks = take_transcript(
         services.archive, services.states, USER, named, messages, card=card, is_whole=bool(body.whole_chat)
     )
@@ -110,6 +111,9 @@ async def _preset_turn(
     is_whole = preset.whole_chat if body.whole_chat is None else body.whole_chat
     body = body.model_copy(update={"model": preset.model or AUTO, "whole_chat": is_whole})
     turn = _turn(services, body, messages, named, loaded.model)
+    if preset.continues and has_just_begun(chat := services.archive.chat(USER, turn.chat)):
+        earlier = find_chat(services.archive, USER, preset.continues)
+        services.transfer.continue_story(services.layers(USER, earlier.id), chat)
     story = services.archive.chat(USER, turn.chat).story
     prompt = await asyncio.to_thread(build_prompt, loaded, turn.blocks, story, turn.chat, _now())
     # Many a local model's template takes one system message, and only at the top.
@@ -152,16 +156,13 @@ def _overrides(body: GatewayRequest) -> dict[str, object]:
 
 
 def endpoint(services: Services) -> Endpoint:
-    config, profile = services.config, services.profile
-    if profile.deepseek_rules and not config.api_key:
-        raise BridgeError("no_key", tr("The gateway has no key; set DEEPSEEK_API_KEY and start it again."), 401)
-    return Endpoint(profile, config.upstream, config.api_key.get_secret_value() if config.api_key else "")
+    return services.providers.gateway()
 
 
-def _call(services: Services, body: GatewayRequest) -> Call:
+def _call(services: Services, body: GatewayRequest, *, routed: bool) -> Call:
     profile = services.profile
     if body.model == AUTO and not profile.models:
-        raise BridgeError("no_model", tr("The model `auto` needs a provider that ST Bridge knows; name a model."))
+        raise BridgeError("no_model", tr("This provider has no usual model; name one, or set ST_BRIDGE_MODEL."))
     options = {**(body.model_extra or {}), "tools": body.tools}
     if not profile.deepseek_rules:
         options |= body.model_dump(include={"thinking", "enable_thinking", "reasoning_effort", "max_completion_tokens"})
@@ -172,6 +173,7 @@ def _call(services: Services, body: GatewayRequest) -> Call:
         reply_limit=body.max_tokens or body.max_completion_tokens,
         stream=bool(body.stream),
         options=options,
+        leaves_thinking=not routed and (body.thinking, body.enable_thinking, body.reasoning_effort) == (None,) * 3,
     )
 
 

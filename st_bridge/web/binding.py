@@ -1,0 +1,24 @@
+"""What the drawer can offer to bind to a card."""
+
+import asyncio
+
+from aiohttp import web
+
+from st_bridge.library import Library
+from st_bridge.presets import Skills
+from st_bridge.prose import shorten
+from st_bridge.tool_rounds import PREFIX
+from st_bridge.tools import TOOLS
+from st_bridge.web.requests import SERVICES, tavern_user
+
+routes = web.RouteTableDef()
+
+
+@routes.post("/st/binding")
+async def choices(request: web.Request) -> web.Response:
+    shelf = Skills(Library(request.app[SERVICES].config.home, tavern_user(request)))
+    skills = [
+        {"id": each.id, "about": shorten(each.value.description, 160) if each.value else each.error}
+        for each in await asyncio.to_thread(shelf.all)
+    ]
+    return web.json_response({"skills": skills, "tools": [{"id": PREFIX + name} for name in TOOLS]})
