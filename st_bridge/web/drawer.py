@@ -22,6 +22,7 @@ SECTIONS = (
     Section(
         "card", "memory", "recall_tokens memory_tokens scene_messages scene_cards voice_samples fading model_tools"
     ),
+    Section("card", "binding", "skills player_gender tool_list"),
     Section("card", "character", "soul_mode voice_mode relationship_mode"),
     Section(
         "card",

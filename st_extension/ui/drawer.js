@@ -1,11 +1,12 @@
 // ST Bridge's drawer among SillyTavern's extension settings: what most players need first, and the rest folded away.
 
 import { ask } from './api.js';
+import { bindingEditors } from './binding.js';
 import { doctorButton } from './doctor.js';
 import { button, el } from './dom.js';
 import { plainEditor } from './fields.js';
 import { compressionCosts, summaryProgress } from './history.js';
-import { cardName, cardsInChat, on } from './host.js';
+import { cardName, cardsInChat, context, on } from './host.js';
 import { openInspector } from './inspector.js';
 import { openStudio } from './memory.js';
 import { mutedNotices } from './muting.js';
@@ -23,10 +24,10 @@ export function showDrawer() {
         cards: () => cardsInChat().map(card => ({ card, name: cardName(card) })),
         change: changeSettings,
         editors: {
+            ...bindingEditors({ ask, hostTools: () => context().ToolManager.tools, openLibrary: () => openStudio('library') }),
             route: (_field, save) => routeToggle(() => form.scope === 'card' ? cardsInChat() : [''], save),
             compression: (field, save) => ({ ...plainEditor(field, save), more: [compressionCosts()] }),
         },
-        forCard: [],
     });
     const actions = el('div', { class: 'stb-actions' },
         button(t('studio.title'), () => openStudio()),

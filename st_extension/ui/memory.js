@@ -3,6 +3,7 @@
 import { ask, messageOf } from './api.js';
 import { el } from './dom.js';
 import { addCommand, chatMessages, context, jumpTo, on, showDialog, speakingCard, startNewChat, toast } from './host.js';
+import { Library } from './library/library.js';
 import { refreshPins } from './pins.js';
 import { openPlace } from './settings.js';
 import { indexOfMessage, syncNow } from './story.js';
@@ -16,7 +17,7 @@ export function offerMemory() {
             el('div', { class: 'fa-solid fa-book-bookmark extensionsMenuExtensionButton' }), el('span', {}, t('studio.title')))));
     on(['CHAT_CHANGED'], () => void refreshPins());
     for (const [name, run] of Object.entries(COMMANDS)) {
-        addCommand({ name: `bridge-${name}`, help: t(`command.${name}`), takesText: true, run: value => run(value).catch(failed) });
+        addCommand({ name: `bridge-${name}`, help: t(`slash.${name}`), takesText: true, run: value => run(value).catch(failed) });
     }
 }
 
@@ -35,18 +36,20 @@ export async function openStudio(section) {
         chat: openPlace().chat,
         indexOf: indexOfMessage,
         jump: index => dialog.close().then(() => jumpTo(index)),
-        continueStory: () => dialog.close().then(continueStory).catch(failed),
+        continueStory: () => dialog.close().then(() => continueStory('')).catch(failed),
     }).element;
     const dialog = showDialog(sectioned([
         { name: 'memory', title: t('studio.memory'), make: memory },
+        { name: 'library', title: t('library.title'), make: () => new Library(ask).element },
     ], section));
     dialog.closed.then(refreshPins);
 }
 
-async function continueStory() {
+/** In a new chat, or else gives the open one an imported chat as its past. @param {string} imported Its id. */
+async function continueStory(imported) {
     await syncNow();
-    const { chat: of } = openPlace();
-    await startNewChat();
+    const of = imported || openPlace().chat;
+    if (!imported) await startNewChat();
     await syncNow();
     const { messages } = await ask('memory/continue', { ...openPlace(), of });
     toast('success', t('studio.continue.done', { count: messages }));

@@ -13,7 +13,7 @@ export function offerRoutes() {
     const { input } = routeToggle(cards, route => setRoute(cards(), route).catch(error => toast('error', messageOf(error))));
     const row = el('div', { class: 'stb-editor-route' }, el('span', {}, t('setting.route')), input);
     document.querySelector('#spoiler_free_desc')?.before(row);
-    addCommand({ name: 'bridge-route', help: t('route.command'), choices: ROUTES, run: runCommand });
+    addCommand({ name: 'bridge-route', help: t('slash.route'), choices: ROUTES, run: runCommand });
 }
 
 /**

@@ -14,7 +14,6 @@ import { listed, t } from './words.js';
  * @property {() => {card: string, name: string}[]} cards Those of the open chat.
  * @property {(scope: Scope, places: {card?: string}[], changes: Record<string, unknown>) => Promise<unknown>} change It must end in a `refresh`.
  * @property {Record<string, import('./fields.js').MakeEditor>} [editors] For settings that have a control of their own.
- * @property {HTMLElement[]} [forCard] More that belongs to the open card.
  */
 
 export class SettingsForm {
@@ -31,7 +30,6 @@ export class SettingsForm {
                 'type': 'button', 'class': 'menu_button', 'data-applies': scope, 'click': () => (this.wanted = scope, this.refresh()),
             })));
         this.scopeHint = el('p', { class: 'stb-hint' });
-        this.forCard = el('div', {}, ...around.forCard ?? []);
         this.state = el('div', { role: 'status' }, el('p', { class: 'stb-hint' }, t('common.loading')));
         this.groups = el('fieldset', { class: 'stb-groups' });
         this.element = el('div', { 'data-bridge': 'settings' }, this.state, this.groups);
@@ -66,7 +64,6 @@ export class SettingsForm {
             each.ariaPressed = String(each.dataset.applies === scope);
         }
         this.switcher.hidden = !names;
-        this.forCard.hidden = scope !== 'card';
         this.scopeHint.textContent = scope === 'card' ? t('drawer.onlyCard', { names }) : t('drawer.everyCard');
         this.groups.disabled = false;
         fill(this.state);
@@ -91,7 +88,7 @@ export class SettingsForm {
         const defaults = Object.fromEntries(this.controls.filter(each => each.group === group).map(each => [each.name, null]));
         // The refresh that follows a failure says what is wrong.
         const resetAll = confirming(t('drawer.resetAll'), t('drawer.resetAll.yes'), () => this.save(group, defaults).catch(() => {}));
-        const inside = group === 'card' ? [this.switcher, this.scopeHint, ...parts, this.forCard] : parts;
+        const inside = group === 'card' ? [this.switcher, this.scopeHint, ...parts] : parts;
         return el('fieldset', { 'class': 'stb-group', 'data-group': group }, el('legend', {}, t(`drawer.${group}`)), ...inside, resetAll);
     }
 }

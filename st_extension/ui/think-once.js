@@ -14,7 +14,7 @@ export function offerThinkOnce() {
     document.querySelector('#extensionsMenu')?.append(el('div', { class: 'extension_container' }, item));
     document.querySelector('#form_sheld')?.before(reminder);
     on(['CHAT_CHANGED'], () => arm(false));
-    addCommand({ name: 'bridge-think', help: t('think.command'), run: async () => (arm(true), '') });
+    addCommand({ name: 'bridge-think', help: t('slash.think'), run: async () => (arm(true), '') });
 }
 
 /** @param {boolean} on */

@@ -14,6 +14,7 @@ const strings = Object.assign({}, ...await Promise.all([...new Set(['en', ...['c
  * @param {Record<string, string | number>} [values] What stands in for each `{name}`.
  */
 export function t(key, values = {}) {
+    if (!(key in strings)) console.error(`[ST Bridge] The string ${key} is missing.`);
     return (strings[key] ?? key).replace(/\{(\w+)\}/g, (whole, name) => String(values[name] ?? whole));
 }
 

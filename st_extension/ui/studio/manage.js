@@ -14,7 +14,8 @@ export function manageTab(desk) {
         ...['no', 'yes'].map(value => el('option', { value, selected: value === desk.memory.remember_hidden }, t(`studio.hidden.${value}`))));
     hidden.addEventListener('change', () => desk.change('settings', { scope: 'chat', changes: { remember_hidden: hidden.value } }));
     return [
-        el('label', { class: 'stb-field' }, el('span', {}, t('studio.hidden')), hidden),
+        el('label', { class: 'stb-field' }, el('span', {}, t('setting.remember_hidden')), hidden),
+        hint(t('setting.remember_hidden.help')),
         desk.continueStory && row('continue', button(t('studio.continue'), desk.continueStory)),
         row('compact', button(t('studio.compact'), () => desk.change('tools/compact').then(done => done && desk.say(t('studio.compact.done'))))),
         row('export', button(t('studio.export'), () => save(desk).catch(error => desk.say(error.message)))),

@@ -1,6 +1,9 @@
 // The studio as a page of its own, served by the sidecar.
 
+import { bindingEditors } from '../binding.js';
+import { costSection } from '../costs/panel.js';
 import { el, fill } from '../dom.js';
+import { Library } from '../library/library.js';
 import { SettingsForm } from '../settings-form.js';
 import { language, t } from '../words.js';
 import { sectioned } from './sections.js';
@@ -20,7 +23,12 @@ async function ask(route, body) {
 
 function settings() {
     /** @type {SettingsForm} */
-    const form = new SettingsForm({ ask, cards: () => [], change: (scope, _places, changes) => ask('settings', { scope, changes }).finally(form.refresh) });
+    const form = new SettingsForm({
+        ask,
+        cards: () => [],
+        change: (scope, _places, changes) => ask('settings', { scope, changes }).finally(form.refresh),
+        editors: bindingEditors({ ask }),
+    });
     form.refresh();
     return form.element;
 }
@@ -28,6 +36,8 @@ function settings() {
 /** @type {import('./sections.js').Section[]} */
 const SECTIONS = [
     { name: 'memory', title: t('studio.memory'), make: () => new Studio({ ask }).element },
+    { name: 'costs', title: t('cost.title'), make: () => costSection(ask) },
+    { name: 'library', title: t('library.title'), make: () => new Library(ask).element },
     { name: 'settings', title: t('studio.settings'), make: settings },
 ];
 

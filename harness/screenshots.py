@@ -1,0 +1,174 @@
+"""`python tasks.py screenshots`: pictures of a real SillyTavern, in which the sandbox provider plays a scripted story."""
+
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+from PIL import Image
+from playwright.sync_api import Page
+
+from harness.browser import launch_chromium, open_tavern
+from harness.card import AVATAR
+from harness.player import Player
+from harness.process import PROJECT, HarnessError
+from harness.provider import Provider
+from harness.tavern import Tavern
+from st_bridge.words import LANGUAGES
+
+STORY = json.loads(Path(__file__).with_name("screenshot_story.json").read_bytes())
+README_SHOTS = {"en": "screenshot.png", "zh-cn": "screenshot.zh-CN.png"}
+README_SIZE = (1400, 640)
+SIZES = {"desktop": (1400, 900), "phone": (390, 844)}
+OLD_MESSAGES = 200
+BUDGET = 6_000  # small enough for the story to have scenes and recall
+# SillyTavern ships dark themes only. These are the colours that a player picks under User Settings.
+LIGHT_THEME = """:root {
+    --SmartThemeBodyColor: #222 !important; --SmartThemeEmColor: #555 !important;
+    --SmartThemeQuoteColor: #a35200 !important; --SmartThemeBorderColor: #0003 !important;
+    --SmartThemeBlurTintColor: #f6f3ee !important; --SmartThemeChatTintColor: #f6f3ee !important;
+    --SmartThemeUserMesBlurTintColor: #fff8 !important; --SmartThemeBotMesBlurTintColor: #fff8 !important;
+    --SmartThemeShadowColor: transparent !important;
+} body { background: #ddd8d0 !important; }"""
+
+
+@click.command()
+@click.option("--all", "folder", type=click.Path(file_okay=False, path_type=Path), help="Put every view here instead.")
+@click.option("--language", type=click.Choice(LANGUAGES), default="en", help="The language for --all.")
+@click.option("--only", default="", help="With --all, only the views whose names start with this.")
+def main(folder: Path | None, language: str, only: str) -> None:
+    """Takes the README's screenshots, or every view in both themes and widths. Chinese needs a CJK font."""
+    try:
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+        for each in [language] if folder else README_SHOTS:
+            with Provider() as provider, Tavern(provider.url) as tavern, launch_chromium() as browser:
+                tavern.install()
+                tavern.start()
+                player = Player(open_tavern(browser, tavern, locale=each, reduced_motion="reduce"))
+                if folder:
+                    for view in _views(player, provider, tavern, each):
+                        if view.startswith(only):
+                            _shoot_every_way(player.page, folder, f"{each}-{view}")
+                else:
+                    _shoot_for_readme(player, provider, each)
+    except HarnessError as error:
+        raise click.ClickException(str(error)) from error
+
+
+def _play(player: Player, provider: Provider, language: str) -> None:
+    story = STORY[language[:2]]
+    currency = "USD" if language == "en" else "CNY"
+    player.ask("settings", {"changes": {"currency": currency}})
+    player.ask("settings", {"card": AVATAR, "scope": "card", "changes": {"budget": BUDGET}})
+    player.fill_chat([story["past"][at % len(story["past"])] for at in range(OLD_MESSAGES + 1)])
+    for turn in story["turns"]:
+        provider.say(content=turn["reply"], reasoning=turn.get("thought", ""))
+        player.send(turn["line"])
+        player.wait_for_scene_calls()
+
+
+def _shoot_for_readme(player: Player, provider: Provider, language: str) -> None:
+    page = player.page
+    page.click("[data-bridge=welcome] button")
+    _play(player, provider, language)
+    player.toasts()
+    page.set_viewport_size({"width": README_SIZE[0], "height": README_SIZE[1]})
+    page.click("[data-bridge=cost-tab]")
+    page.locator("[data-bridge=cost-panel] [data-figure]").first.wait_for()
+    _settle(page)
+    path = PROJECT / "docs" / "images" / README_SHOTS[language]
+    Image.open(io.BytesIO(page.screenshot())).convert("RGB").quantize(128).save(path, optimize=True)
+    click.echo(path)
+
+
+def _views(player: Player, provider: Provider, tavern: Tavern, language: str) -> Iterator[str]:
+    """Brings each view up in turn, and names it."""
+    page = player.page
+    yield "welcome"
+    page.click("[data-bridge=welcome] button")
+    yield from _panels(player, "-empty", first_tabs_only=True)
+    _play(player, provider, language)
+    player.toasts()
+    page.locator("[data-bridge=recalled] > summary").last.click()
+    yield "chat"
+    yield from _panels(player, "")
+    with tavern.sidecar_down():
+        player.send(STORY[language[:2]]["turns"][0]["line"])
+        yield "chat-down"
+        player.toasts()
+        yield from _panels(player, "-down", first_tabs_only=True)
+
+
+def _panels(player: Player, state: str, *, first_tabs_only: bool = False) -> Iterator[str]:
+    page = player.page
+    page.click("[data-bridge=cost-tab]")
+    yield f"costs{state}"
+    page.click("[data-bridge=cost-tab]")
+
+    page.click("#extensions-settings-button .drawer-toggle")
+    drawer = page.locator("[data-bridge=drawer]")
+    if not drawer.locator("[data-bridge=status]").is_visible():
+        drawer.locator(".inline-drawer-toggle").click()
+    _bring_to_top(page, "[data-bridge=drawer]")
+    yield f"drawer{state}"
+    for section in [] if first_tabs_only else drawer.locator("[data-section]").all():
+        name = section.get_attribute("data-section")
+        section.locator("summary").first.click()
+        _bring_to_top(page, f"[data-section={name}]")
+        yield f"drawer-{name}"
+        section.locator("summary").first.click()
+
+    for opener in drawer.locator(".inline-drawer-content > .stb-actions > button").all():
+        opener.dispatch_event("click")  # the last dialog may have shut the drawer
+        dialog = page.locator("dialog[open] [data-bridge]").first
+        yield from _tabs(page, f"{dialog.get_attribute('data-bridge')}{state}", first_tabs_only)
+        page.click("dialog[open] .popup-button-ok")
+        dialog.wait_for(state="hidden")
+    player.run("$('.drawer:has(.openDrawer) > .drawer-toggle').click().length")
+
+
+def _tabs(page: Page, name: str, first_only: bool) -> Iterator[str]:
+    sections = page.locator("dialog[open] [data-studio-section]").all()
+    if not sections:
+        yield name
+    for section in sections:
+        section.click()
+        _settle(page)
+        title = f"{name}-{section.get_attribute('data-studio-section')}"
+        yield title
+        for tab in [] if first_only else page.locator("dialog[open] [data-tab]").all()[1:]:
+            tab.click()
+            yield f"{title}-{tab.get_attribute('data-tab')}"
+
+
+def _bring_to_top(page: Page, selector: str) -> None:
+    """Also after each change of size."""
+    page.evaluate("selector => globalThis.shotTop = document.querySelector(selector)", selector)
+
+
+def _settle(page: Page) -> None:
+    page.wait_for_timeout(600)
+    page.evaluate("""() => {
+        const chat = document.querySelector('#chat');
+        chat.scrollTop = chat.scrollHeight;
+        if (globalThis.shotTop?.checkVisibility()) shotTop.scrollIntoView({ block: 'start' });
+    }""")
+
+
+def _shoot_every_way(page: Page, folder: Path, name: str) -> None:
+    devtools = page.context.new_cdp_session(page)
+    # The desktop comes last, since that is where the next view is opened.
+    for device, (width, height) in reversed(SIZES.items()):
+        devtools.send("Emulation.setTouchEmulationEnabled", {"enabled": device == "phone"})
+        page.set_viewport_size({"width": width, "height": height})
+        _settle(page)
+        for theme, style in {"dark": None, "light": LIGHT_THEME}.items():
+            page.screenshot(path=folder / f"{name}.{device}.{theme}.png", style=style, animations="disabled")
+    devtools.detach()
+    click.echo(name)
+
+
+if __name__ == "__main__":
+    main()
