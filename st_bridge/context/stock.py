@@ -1,4 +1,4 @@
-"""Estimates what a turn would have sent and hit without the bridge. Where it must guess, it favours stock."""
+"""Estimates what a turn would have sent and hit without the bridge."""
 
 import zlib
 from collections.abc import Sequence
@@ -67,7 +67,10 @@ def estimate_stock(
         first=history[0].message_id if history and turn.kind == "gateway" else "",
         steady=tokens - size(turn.blocks[unsteady:]) + _reply_tokens(turn, usage, unsteady),
     )
-    if before is None or now - before.time > LIFETIME or (not hit and plan.event == "" and _is_alike(before, prompt)):
+    # While the chat fits, and nothing is placed among its messages, stock only appends too.
+    appends = not (is_full or plan.chapter.boundary or any(block.message_id for block in turn.blocks[unsteady:]))
+    was_cold = not hit and not plan.event
+    if before is None or now - before.time > LIFETIME or ((appends or was_cold) and _is_alike(before, prompt)):
         hits = hit  # the provider's cache was as cold, or as warm, for stock as for us
     else:
         shared = _shared_tokens(before, prompt, size(head), tokens, is_full=is_full)

@@ -17,6 +17,7 @@ from st_bridge.ledger.sums import IN_PERIOD, IS_REPLY, IS_TURN, Books, Sums, bou
 from st_bridge.words import tr
 
 MOST_MISSES = 10
+MOST_PLANNED = 3  # every long chat has compressions, which would crowd out what is really wrong
 MOST_CAUSES = 200
 LEAST_REPLIES = 10  # fewer say more of a cold cache than of the card
 FAR_MORE = 2
@@ -75,7 +76,9 @@ def dearest_misses(books: Books, period: Period) -> list[DearMiss]:
             "fix": fixes.offer(miss["card"], miss["code"]),
         }
         found.append(DearMiss.model_validate(miss | shown))
-    return sorted(found, key=lambda miss: (miss.all_cost or 0, miss.tokens), reverse=True)[:MOST_MISSES]
+    found.sort(key=lambda miss: (miss.all_cost or 0, miss.tokens), reverse=True)
+    crowding = [miss for miss in found if miss.code == "chapter"][MOST_PLANNED:]
+    return [miss for miss in found if miss not in crowding][:MOST_MISSES]
 
 
 def _rate_of_turn(books: Books, turn: str) -> Rate | None:

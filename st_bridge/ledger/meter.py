@@ -134,7 +134,7 @@ class Meter:
         # Some hosts send a running usage with every chunk, which is not the bill until the reply has ended.
         if reply.usage and (reply.finish_reason or outcome == "done"):
             ending = "cut" if reply.given_up else "done"
-            self._ledger.complete(row, reply.usage, reply.model, reply.first_token_ms, ending)
+            self._ledger.complete(row, reply.usage, reply.model, reply.first_token_ms, ending, reply.billed_usd)
         else:
             reasoning = self._counter.count(reply.reasoning)
             output = reasoning + self._counter.count(reply.content + reply.tool_text) + unseen_tokens

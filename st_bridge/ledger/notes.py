@@ -38,4 +38,4 @@ def note_turn(ledger: Ledger, turn: Turn, stock: StockCall, *, compressed: bool)
 
 def stock_price(ledger: Ledger, noted_row: dict[str, Any]) -> str | None:
     names = ("model", "hit_tokens", "miss_tokens", "output_tokens")
-    return ledger.price(noted_row | {name: noted_row[f"stock_{name}"] for name in names})
+    return ledger.price(noted_row | {"billed_usd": None} | {name: noted_row[f"stock_{name}"] for name in names})

@@ -47,7 +47,7 @@ class Totals(BaseModel):
     cost: Money | None
     """Of the calls that have a price. None when there were calls to pay for and none of them has one."""
     stock_cost: float | None
-    """An estimate of the same turns without the bridge."""
+    """An estimate of the same turns without the bridge. None when most of them have none."""
     estimated: bool
     unpriced: int
     uncounted: int
@@ -62,6 +62,7 @@ class Totals(BaseModel):
         derived = {
             "hit_tokens": None if sums.billed and not sums.counted_tokens else sums.hit_tokens,
             "hit_rate": sums.hit_rate,
+            "stock_cost": None if sums.uncompared * 2 > sums.replies else sums.stock_cost,
             "estimated": sums.estimates > 0,
             "unpriced": unpriced,
             "first_token_ms": round(sums.waited_ms / sums.waits) if sums.waits else None,
@@ -232,8 +233,8 @@ def last_provider(ledger: Ledger, user: str) -> str | None:
 
 def unpriced_models(books: Books) -> list[dict[str, Any]]:
     """The models that the user has called and that have no price, each with the time of its first call."""
-    query = """SELECT provider, model, min(time) AS since FROM ledger WHERE user = ? AND outcome != 'refused'
-        GROUP BY provider, model"""
+    query = """SELECT provider, model, min(time) AS since FROM ledger
+        WHERE user = ? AND outcome != 'refused' AND (billed_usd IS NULL OR ? != 'USD') GROUP BY provider, model"""
     prices, now = books.ledger.prices.for_user(books.user), books.ledger.now()
-    called = books.ledger.db.query(query, [books.user])
+    called = books.ledger.db.query(query, [books.user, books.currency])
     return [each for each in called if not prices.rate(each["provider"], each["model"], now, books.currency)]

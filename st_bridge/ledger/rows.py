@@ -107,7 +107,15 @@ class Ledger:
         """Record a call that is about to be made. If the process dies, the row stands as an estimate."""
         return self._insert(entry, self.now(), "unfinished", prompt_tokens, output_tokens=0)
 
-    def complete(self, row: int, usage: Usage, model: str, first_token_ms: int | None, outcome: str = "done") -> None:
+    def complete(
+        self,
+        row: int,
+        usage: Usage,
+        model: str,
+        first_token_ms: int | None,
+        outcome: str = "done",
+        billed_usd: Decimal | None = None,
+    ) -> None:
         """Settle a call with the provider's own usage, priced as the model that answered."""
         self._settle(
             row,
@@ -115,6 +123,7 @@ class Ledger:
             **({"model": model} if model else {}),
             outcome=outcome,
             status=200,
+            billed_usd=None if billed_usd is None else money_text(billed_usd),
             estimated=False,
             first_token_ms=first_token_ms,
         )
@@ -160,6 +169,8 @@ class Ledger:
         """What a row of the table costs at its user's prices, as the table would hold it."""
         if row["outcome"] == "refused":
             return "0"  # known even where the price is not
+        if row.get("billed_usd") and row["currency"] == "USD":
+            return str(row["billed_usd"])
         prices, time = self.prices.for_user(row["user"]), datetime.fromisoformat(row["time"])
         rate = prices.rate(row["provider"], row["model"], time, row["currency"])
         return money_text(rate.cost(row["hit_tokens"], row["miss_tokens"], row["output_tokens"])) if rate else None

@@ -26,12 +26,13 @@ _SUMS = f"""
         coalesce(sum(hit_tokens), 0), sum(miss_tokens), sum(output_tokens), sum(reasoning_tokens),
         coalesce(sum(hit_tokens + miss_tokens) FILTER (WHERE NOT estimated), 0),
         count(*) FILTER (WHERE hit_tokens IS NULL), sum(estimated), coalesce(sum(compressed), 0),
+        count(stock_model) FILTER (WHERE stock_cost IS NULL AND cost IS NOT NULL),
         count(first_token_ms) FILTER (WHERE {IS_TURN}), total(first_token_ms) FILTER (WHERE {IS_TURN}),
         total({_STOCK_COST}) FILTER (WHERE currency = :currency),
         group_concat(cost, ' ') FILTER (WHERE currency = :currency AND outcome != 'refused'),
         max(currency != :currency), {{key}}
     FROM {_ROWS} {{grouping}}"""
-_COLUMNS = 16  # before the key
+_COLUMNS = 17  # before the key
 
 _IN_OTHER_CURRENCY = f"""
     SELECT provider, model, min(time), count(*), sum(hit_tokens), sum(miss_tokens), sum(output_tokens),
@@ -53,6 +54,7 @@ class Sums:
     uncounted: int = 0  # the calls whose provider did not
     estimates: int = 0
     compressions: int = 0
+    uncompared: int = 0  # the replies that the provider priced itself, and that we have no price to compare with
     waits: int = 0
     waited_ms: float = 0
     stock_cost: float = 0  # an estimate, so its last digits do not matter

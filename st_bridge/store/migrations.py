@@ -214,6 +214,7 @@ def m008_costs(db: Database) -> None:
             after TEXT NOT NULL,
             PRIMARY KEY (user, card, reason)
         ) WITHOUT ROWID""")
+    db.execute("ALTER TABLE ledger ADD COLUMN billed_usd TEXT")  # where the provider itself says, as OpenRouter does
     db.execute("ALTER TABLE misses ADD COLUMN card TEXT NOT NULL DEFAULT ''")
     db.execute("ALTER TABLE misses ADD COLUMN sides TEXT")  # JSON: both prompts around their first difference
     db.execute("CREATE INDEX misses_by_time ON misses (user, time)")
