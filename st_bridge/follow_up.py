@@ -1,40 +1,96 @@
 """What a turn leaves behind once the provider has taken it: its lane, any miss explained, and memory work."""
 
-from dataclasses import replace
-from itertools import accumulate
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 from st_bridge.context.diagnosis import diagnose
 from st_bridge.context.lanes import Lanes
+from st_bridge.context.layout import Layout
 from st_bridge.context.misses import Miss
 from st_bridge.context.plan import Plan
+from st_bridge.context.report import LastPrompt
 from st_bridge.context.stock import StockPrompts, estimate_stock
-from st_bridge.ledger import Rate
 from st_bridge.ledger.meter import Account
-from st_bridge.ledger.money import spell
 from st_bridge.ledger.notes import note_turn
 from st_bridge.memory import Job, StoryPast
-from st_bridge.prose import mend, shorten
+from st_bridge.memory.held import Held
+from st_bridge.memory_work import start_memory_work
+from st_bridge.planning import card_record, rate_for
+from st_bridge.prose import mend
 from st_bridge.providers import Call, Reply, Usage, fault_in
 from st_bridge.recall.cues import read_cues
+from st_bridge.routing import Decision
 from st_bridge.routing.score import WINDOW, Said, score_scene
 from st_bridge.services import Services
-from st_bridge.side_calls import cheap_call
+from st_bridge.store import StoreError
 from st_bridge.story import Chat, LastReply
-from st_bridge.turn import Notice, Turn
-from st_bridge.words import tr
+from st_bridge.turn import Turn
 
-SETTING_CHARACTERS = 1_200
-
-
-def rate_for(services: Services, call: Call, currency: str) -> Rate | None:
-    ledger = services.ledger
-    return ledger.prices.rate(call.endpoint.profile.name, call.served_model, ledger.now(), currency)
+log = logging.getLogger(__name__)
 
 
-def record_lane(
-    services: Services, turn: Turn, plan: Plan, call: Call, reply: Reply, currency: str, *, edited: bool
+@dataclass(frozen=True)
+class Sent:
+    """A turn as it went to the provider."""
+
+    turn: Turn
+    chat: Chat
+    past: StoryPast
+    account: Account
+    plan: Plan
+    call: Call
+    job: Job | None
+    edited: bool  # whether the player had just changed the card or the preset
+
+
+def keep_plan(
+    services: Services, turn: Turn, before: Layout, layout: Layout, decision: Decision, held: Held, prompt: LastPrompt
 ) -> None:
+    """Store what the next turn builds on, all of it or none."""
+    if not turn.chat or turn.is_aside:
+        return
+    states = services.states
+    with _sparing_the_reply("keep its plan"), services.db.atomic():
+        # The player or the model may have asked to compact since the plan was made.
+        is_asked = states.load(turn.user, turn.chat, Layout).turn_now and not before.turn_now
+        states.save(turn.user, turn.chat, layout.model_copy(update={"turn_now": True}) if is_asked else layout)
+        states.save(turn.user, turn.chat, decision.last)
+        states.save(turn.user, card_record(turn), decision.calibration)
+        services.memory.keep(turn, held)
+        services.repairs.mark_told(turn.user)
+        services.last_prompts.put(turn.user, turn.chat, prompt)
+
+
+def after_reply(services: Services, sent: Sent, reply: Reply) -> None:
+    if not sent.turn.chat:
+        return
+    with _sparing_the_reply("note what is cached"):
+        _record_lane(services, sent, reply)
+    with _sparing_the_reply("estimate its saving"):
+        _note_saving(services, sent, reply)
+    with _sparing_the_reply("hold its reply"):
+        _hold_reply(services, sent, reply)
+    with _sparing_the_reply("start its memory work"):
+        start_memory_work(services, sent.turn, sent.past, sent.plan, sent.call, sent.job, sent.account)
+    services.in_background(_read_ahead(services, sent.past, reply))
+
+
+@contextmanager
+def _sparing_the_reply(task: str) -> Iterator[None]:
+    """The reply is paid for by now. Lost bookkeeping costs at most a cache miss."""
+    try:
+        yield
+    except StoreError as error:
+        log.warning("A turn could not %s. %s", task, error.message)
+    except Exception:
+        log.exception("A turn could not %s.", task)
+
+
+def _record_lane(services: Services, sent: Sent, reply: Reply) -> None:
     """Explain any hits that the lane promised and the bill lacks, then note what the lane holds now."""
+    turn, plan, call, currency = sent.turn, sent.plan, sent.call, sent.account.currency
     now, usage = services.ledger.now(), reply.usage
     lanes = services.states.load(turn.user, turn.chat, Lanes)
     lane = lanes.of(turn.card, call)
@@ -44,7 +100,7 @@ def record_lane(
     if lane and usage and usage.hit_tokens is not None:
         # A chat that was cut back cannot hit more than it now holds.
         lane = lane.model_copy(update={"promised": min(lane.promised, billed - plan.tokens_in("tail"))})
-        if cause := diagnose(lane, plan, call, usage.hit_tokens, now, edited=edited):
+        if cause := diagnose(lane, plan, call, usage.hit_tokens, now, edited=sent.edited):
             lost, rate = lane.promised - usage.hit_tokens, rate_for(services, call, currency)
             miss = Miss(
                 time=now,
@@ -63,8 +119,9 @@ def record_lane(
     services.misses.keep_texts(turn, lanes, plan.pieces)
 
 
-def note_saving(services: Services, turn: Turn, chat: Chat, plan: Plan, reply: Reply) -> None:
+def _note_saving(services: Services, sent: Sent, reply: Reply) -> None:
     """Put beside the turn's bill what it would have been without the bridge."""
+    turn, chat, plan = sent.turn, sent.chat, sent.plan
     usage, now = reply.usage or Usage(0, plan.tokens, 0), services.ledger.now()
     prompts = services.states.load(turn.user, turn.chat, StockPrompts)
     stock, prompt = estimate_stock(turn, chat, plan, usage, prompts.prompts.get(turn.card), services.counter, now)
@@ -73,84 +130,19 @@ def note_saving(services: Services, turn: Turn, chat: Chat, plan: Plan, reply: R
         services.states.save(turn.user, turn.chat, prompts.after(turn.card, prompt))
 
 
-def hold_reply(services: Services, turn: Turn, past: StoryPast, reply: Reply) -> None:
+def _hold_reply(services: Services, sent: Sent, reply: Reply) -> None:
     """Only a whole reply: what a client kept of a stopped or failed one cannot be known."""
+    turn, past = sent.turn, sent.past
     if turn.kind == "gateway" and past.story and reply.finish_reason and not (reply.calls_tools or fault_in(reply)):
         prefill = "".join(block.text for block in turn.blocks if block.part == "prefill")
         held = LastReply(after=past.story[-1].id, text=mend(prefill + reply.content))
         services.states.save(turn.user, turn.chat, held)
 
 
-def start_memory_work(
-    services: Services, turn: Turn, past: StoryPast, plan: Plan, sent: Call, job: Job | None, account: Account
-) -> None:
-    if job:
-        services.scenes.follow(_with_ride(services, job, turn, plan, sent), changed_past=bool(plan.event))
-    if _is_long(turn, plan):
-        services.memory.indexer.start(turn, past, account)
-
-
-async def read_ahead(services: Services, past: StoryPast, reply: Reply) -> None:
+async def _read_ahead(services: Services, past: StoryPast, reply: Reply) -> None:
     """While the player reads the reply, so do the counter, the router and recall. They remember what they have read,
     which the next turn then need not wait for."""
     text, recent = mend(reply.content).strip(), past.story[-WINDOW:]
     services.counter.count(text)
     score_scene([Said("assistant", "", text), Said("user", "", "")])
     read_cues("", [*(line.text for line in recent[-1:]), text], list({line.name for line in recent}))
-
-
-def _is_long(turn: Turn, plan: Plan) -> bool:
-    """Memory work begins only when the prompt has filled half its budget, so a short chat pays for none."""
-    return (
-        not turn.is_aside and plan.budget is not None and (plan.chapter.boundary > 0 or plan.tokens * 2 >= plan.budget)
-    )
-
-
-def scene_job(services: Services, turn: Turn, past: StoryPast, plan: Plan, account: Account) -> Job | None:
-    cheap = cheap_call(turn.call, turn.deepseek, past.settings)
-    if cheap is None or not past.settings.scene_messages or not _is_long(turn, plan):
-        return None
-    head = [piece.block for piece in plan.pieces if piece.zone == "head"]
-    setting = "\n".join(block.text for block in [block for block in head if block.part == "card"] or head)
-    chapter, notes = plan.chapter, services.memory.notebooks.load(turn.user, turn.chat).entries
-    return Job(
-        past, account, cheap, plan.room, chapter.boundary, chapter.merged, shorten(setting, SETTING_CHARACTERS), notes
-    )
-
-
-def _with_ride(services: Services, job: Job, turn: Turn, plan: Plan, sent: Call) -> Job:
-    """Let scene calls reuse the chat's cached prompt, where the cheap model's lane holds it."""
-    if job.cheap.endpoint is not sent.endpoint or job.cheap.served_model != sent.served_model:
-        return job
-    tools = {name: sent.options[name] for name in ("tools", "tool_choice") if sent.options.get(name)}
-    ride = replace(sent, thinking="off", stream=False, options=tools)
-    lanes = services.states.load(turn.user, turn.chat, Lanes)
-    totals = accumulate(piece.tokens for piece in plan.pieces)
-    ends = {
-        piece.block.message_id: (count, tokens)
-        for count, (piece, tokens) in enumerate(zip(plan.pieces, totals, strict=True), 1)
-        if piece.zone == "log" and piece.block.message_id
-    }
-    warm = lanes.warm_tokens(turn.card, ride, plan.pieces, services.ledger.now())
-    return replace(job, ride=ride, warm_tokens=warm, ends=ends)
-
-
-def catch_up_notices(services: Services, job: Job | None, plan: Plan) -> list[Notice]:
-    if job is None or not plan.event or job.past.settings.catch_up != "ask":
-        return []
-    backlog = services.scenes.backlog(job)
-    if not backlog.needs_consent:
-        return []
-    messages = sum(span.end - span.start for span in backlog.spans)
-    if backlog.cost is None:
-        text = tr(
-            "{count:,} older messages are only roughly summarised. A model can do it well, once, for an unknown price.",
-            count=messages,
-        )
-    else:
-        text = tr(
-            "{count:,} older messages are only roughly summarised. A model can do it well, once, for about {price}.",
-            count=messages,
-            price=spell(backlog.cost, job.account.currency),
-        )
-    return [Notice("catch_up", text)]

@@ -1,36 +1,24 @@
 """One turn, from top to bottom. SillyTavern and the gateway are two doors into this."""
 
-import logging
-from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from st_bridge import follow_up, tool_rounds
+from st_bridge import follow_up, memory_work, planning, tool_rounds
 from st_bridge.context.advice import advise, untold
-from st_bridge.context.lanes import Lanes
 from st_bridge.context.layout import Layout, View
-from st_bridge.context.plan import Plan
-from st_bridge.context.planner import Given, plan_prompt
 from st_bridge.context.report import LastPrompt
-from st_bridge.context.size_limit import check_size
 from st_bridge.errors import BridgeError
 from st_bridge.ledger.meter import Account
-from st_bridge.memory import Recollection, Room, StoryPast
-from st_bridge.memory.recollection import hidden_notices, speaker_of, wanted_tokens
+from st_bridge.memory.recollection import hidden_notices, speaker_of
 from st_bridge.presets.binding import with_bindings
-from st_bridge.prose import fingerprint
 from st_bridge.providers import Call, Chunk, Reply, fault_in
-from st_bridge.routing import Calibration, Decision, LastRoute, Price, Route, Situation, decide
+from st_bridge.routing import Route
 from st_bridge.services import Services
 from st_bridge.side_calls import cheap_call
-from st_bridge.store import StoreError
-from st_bridge.story import Chat
 from st_bridge.thoughts import Ask, Thought, without_past_reasoning
 from st_bridge.tools import Toolbox
 from st_bridge.turn import Notice, Turn
-from st_bridge.words import tr
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,7 +36,7 @@ Event = Opening | Chunk | Thought
 
 async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
     """Yield the turn as it happens. A `BridgeError` may come at any point; what was yielded before it stands."""
-    # The story, as the door has just reconciled it.
+    # The story, as the door has just reconciled it, and what the player allows.
     chat = services.archive.chat(turn.user, turn.chat)
     settings = services.settings.get(turn.user, turn.card, turn.chat).model_copy(update=turn.overrides)
     spent = await services.meter.caps.admit(turn, settings)
@@ -56,6 +44,8 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
     past = services.past(chat, settings)
     account = Account(turn.user, turn.chat, turn.card, turn.id, settings.currency)
     cheap = cheap_call(turn.call, turn.deepseek, settings)
+
+    # Add what is bound to the card, and take out past reasoning.
     turn = await with_bindings(turn, settings, services.config.home)
     has_tools = tool_rounds.are_offered(turn, settings)
     turn = replace(
@@ -68,23 +58,25 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
     before = services.states.load(turn.user, turn.chat, Layout)
     view = before.views.get(turn.card, View())
     edited = view.version != turn.sources.version
-    plan, memory = await _plan(services, turn, chat, past, before, account)
+    plan, memory = await planning.plan_with_memory(services, turn, chat, past, before, account)
 
     # Route it, knowing what each lane has cached.
-    price = _pricing(services, turn, plan, settings.currency)
-    decision = _route(services, turn, past, plan, price)
+    price = planning.pricing(services, turn, plan, settings.currency)
+    decision = planning.route(services, turn, past, plan, price)
     call = replace(turn.call, model=decision.route.model, thinking=decision.route.thinking, messages=plan.messages)
     call = replace(call, messages=await services.images.prepare(call, cheap, account))
+    expected = price(call)
 
     # Say what was done to it. A page shows each notice once; a gateway client gets them with every reply.
-    job = follow_up.scene_job(services, turn, past, plan, account)
+    job = memory_work.scene_job(services, turn, past, plan, account)
+    repaired = services.repairs.untold(turn.user)
     notices = [
-        *(Notice("repaired", text) for text in [services.repairs.untold(turn.user)] if text),
+        *([Notice("repaired", repaired)] if repaired else []),
         *turn.notices,
         *plan.reasons.notices,
         *memory.notices,
-        *advise(plan, settings, price(call).rate, services.counter, new_head=edited or not view.turns),
-        *follow_up.catch_up_notices(services, job, plan),
+        *advise(plan, settings, expected.rate, services.counter, new_head=edited or not view.turns),
+        *memory_work.catch_up_notices(services, job, plan),
         *hidden_notices(chat.hidden_messages, settings),
         *spent.notices,
     ]
@@ -92,26 +84,14 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
     shown = notices if turn.kind == "gateway" else [] if turn.is_aside else fresh
     yield Opening(decision.route, shown, plan.budget, len(memory.held.found))
 
-    def keep_plan() -> None:
-        # The player or the model may have asked to compact since the plan was made.
-        is_asked = services.states.load(turn.user, turn.chat, Layout).turn_now and not before.turn_now
-        for chat_id, state in (
-            (turn.chat, layout.model_copy(update={"turn_now": True}) if is_asked else layout),
-            (turn.chat, decision.last),
-            (_card_record(turn), decision.calibration),
-        ):
-            services.states.save(turn.user, chat_id, state)
-        services.memory.keep(turn, memory.held)
-        services.repairs.mark_told(turn.user)
-        services.last_prompts.put(turn.user, turn.chat, LastPrompt.of(plan, notices, call, price(call).warm_tokens))
-
+    # Send it, and relay the reply. Each attempt is a ledger row.
     def send(call: Call, reply: Reply) -> AsyncGenerator[Chunk]:
         return services.meter.stream(call, account, turn.kind, plan.tokens - plan.overhead, reply)
 
-    # Send it, and relay the reply. The plan counts as sent from the first chunk on, however the reply ends.
     reply, taken = Reply(), False
     chunks = tool_rounds.converse(send, call, _toolbox(services, turn), reply) if has_tools else send(call, reply)
     thinking = Ask("", account, settings, cheap, chat.players_line)
+    sent = follow_up.Sent(turn, chat, past, account, plan, call, job, edited)
     try:
         async with aclosing(chunks), aclosing(_with_thought(services, chunks, reply, thinking)) as events:
             async for event in events:
@@ -119,79 +99,16 @@ async def play(services: Services, turn: Turn) -> AsyncGenerator[Event]:
                 try:
                     yield event
                 finally:
-                    if is_first and turn.chat and not turn.is_aside:
-                        with _sparing_the_reply("keep its plan"), services.db.atomic():
-                            keep_plan()
+                    if is_first:  # the plan counts as sent from here on, however the reply ends
+                        shown_prompt = LastPrompt.of(plan, notices, call, expected.warm_tokens)
+                        follow_up.keep_plan(services, turn, before, layout, decision, memory.held, shown_prompt)
     finally:
-        # Follow up.
-        if taken and turn.chat:
-            with _sparing_the_reply("note what is cached"):
-                follow_up.record_lane(services, turn, plan, call, reply, settings.currency, edited=edited)
-            with _sparing_the_reply("estimate its saving"):
-                follow_up.note_saving(services, turn, chat, plan, reply)
-            with _sparing_the_reply("hold its reply"):
-                follow_up.hold_reply(services, turn, past, reply)
-            with _sparing_the_reply("start its memory work"):
-                follow_up.start_memory_work(services, turn, past, plan, call, job, account)
-            services.in_background(follow_up.read_ahead(services, past, reply))
+        # Record what is cached now, and start the work on memory.
+        if taken:
+            follow_up.after_reply(services, sent, reply)
 
     if fault := fault_in(reply):
         raise fault
-
-
-@contextmanager
-def _sparing_the_reply(task: str) -> Iterator[None]:
-    """The reply is paid for by now. Lost bookkeeping costs at most a cache miss."""
-    try:
-        yield
-    except StoreError as error:
-        log.warning("A turn could not %s. %s", task, error.message)
-    except Exception:
-        log.exception("A turn could not %s.", task)
-
-
-async def _plan(
-    services: Services, turn: Turn, chat: Chat, past: StoryPast, layout: Layout, account: Account
-) -> tuple[Plan, Recollection]:
-    check_size(turn, past.settings)
-    notebook = services.memory.open_notebook(turn, chat, past)
-    wanted, has_notes = wanted_tokens(past.settings), notebook.has_notes
-    plan = plan_prompt(Given(turn, past.story, layout, past.settings, past, services.counter, wanted, has_notes))
-    if plan.budget is None:
-        return plan, Recollection()
-    chapter, summary = plan.chapter, plan.chapter.text or ""
-    room = Room(
-        chapter.boundary, fingerprint(chapter.digest, summary), summary, plan.reserved, plan.budget - plan.tokens
-    )
-    try:
-        memory = await services.memory.recollect(turn, past, notebook, room, account)
-    except Exception:
-        log.exception("A turn was sent without its memory.")
-        text = tr("The memory could not be read, so this reply was written without it. ST Bridge's log has the cause.")
-        return plan, Recollection(notices=[Notice("memory_failed", text)])
-    return plan.with_memory(memory.block, memory.tail, services.counter), memory
-
-
-def _pricing(services: Services, turn: Turn, plan: Plan, currency: str) -> Callable[[Call], Price]:
-    lanes, now = services.states.load(turn.user, turn.chat, Lanes), services.ledger.now()
-
-    def price(call: Call) -> Price:
-        warm = lanes.warm_tokens(turn.card, call, plan.pieces, now)
-        return Price(warm, plan.tokens - warm, follow_up.rate_for(services, call, currency))
-
-    return price
-
-
-def _route(services: Services, turn: Turn, past: StoryPast, plan: Plan, price: Callable[[Call], Price]) -> Decision:
-    last = services.states.load(turn.user, turn.chat, LastRoute)
-    calibration = services.states.load(turn.user, _card_record(turn), Calibration)
-    call = replace(turn.call, messages=plan.messages)
-    return decide(Situation(turn, past.settings, past.story, call, price, last, calibration))
-
-
-def _card_record(turn: Turn) -> str:
-    """Stands where a chat's id would, for state that all chats of a card share."""
-    return f"card:{turn.card}"
 
 
 def _toolbox(services: Services, turn: Turn) -> Toolbox:

@@ -44,11 +44,11 @@ def _hash(message: Message) -> str:
         return fingerprint(json.dumps(message, sort_keys=True))
     # Python has hashed the text already, to look up its token count. That hash differs from run to run.
     key = (message["role"], len(content), hash(content))
-    if key not in _hashes:
+    if not (known := _hashes.get(key)):
         if len(_hashes) > MOST_HASHES:
             _hashes.clear()
-        _hashes[key] = fingerprint(message["role"], content)
-    return _hashes[key]
+        known = _hashes[key] = fingerprint(message["role"], content)
+    return known
 
 
 def tokens_of(pieces: Iterable[Piece]) -> int:

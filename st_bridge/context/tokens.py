@@ -76,10 +76,8 @@ class TokenCounter:
     def count(self, text: str) -> int:
         counts = self._counts  # held, so that an estimate begun before `load` is not kept after it
         key = (len(text), hash(text))  # not the text itself, so that every entry is small
-        if key in counts:
-            counts.move_to_end(key)
-            return counts[key]
-        total = counts[key] = sum(map(self._count_slice, _slices(text)))
+        # Each step stands alone, since a long plan counts in a thread.
+        total = counts[key] = counts.pop(key, 0) or sum(map(self._count_slice, _slices(text)))
         if len(counts) > _REMEMBERED_COUNTS:
             counts.popitem(last=False)
         return total

@@ -12,6 +12,11 @@ from st_bridge.settings import Settings
 from st_bridge.story import Line
 
 USUAL_SCENE = 20  # messages; extracts still need scenes when scene calls are off
+QUICKLY_TOLD = 200  # messages
+
+
+class LongRetellingError(Exception):
+    """The story so far has to be told anew, and is too long to do so in a hurry."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class StoryPast:
     counter: Counter
     # The player's own summaries, by `scene_name`. Cards are shared between branches, and these are not.
     reworded: Mapping[str, str] = field(default_factory=dict)
+    in_a_hurry: bool = False  # on the event loop
 
     def scene_name(self, span: Span) -> str:
         """Unlike a digest of keys, it holds in another archive too."""
@@ -62,6 +68,8 @@ class StoryPast:
         return [span.end for span in self.scenes(start, len(self.story), room, with_rest=False)]
 
     def story_so_far(self, boundary: int, tokens: int, room: int, merged: int) -> tuple[str, int]:
+        if self.in_a_hurry and boundary > QUICKLY_TOLD:
+            raise LongRetellingError
         spans = self.scenes(0, boundary, room, with_rest=True)
         teller = Teller(self.story[:boundary], self.settings.plot_words, self.counter)
         most = self.settings.scene_cards

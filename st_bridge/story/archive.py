@@ -1,5 +1,6 @@
 """Originals are kept by id and hash. A chat is a list of them, reconciled on every turn."""
 
+import asyncio
 import json
 import secrets
 from collections import OrderedDict
@@ -11,6 +12,7 @@ from sqlite_utils import Database
 from st_bridge.story.lines import Chat, Line, Listed, Role
 
 CACHED_CHARACTERS = 20_000_000  # of chats held in memory, beside the one in use
+SLICE_MESSAGES = 100  # a few milliseconds of work
 LINE_COLUMNS = "messages.key, messages.id, hash, role, messages.name, speaker, date, text"
 
 
@@ -59,9 +61,18 @@ class Archive:
         return [chat_id for (chat_id,) in rows]
 
     def update(
-        self, chat: Chat, listed: Sequence[Listed], *, keep: int = 0, base: str = "", name: str = "", card: str = ""
+        self,
+        chat: Chat,
+        listed: Sequence[Listed],
+        *,
+        keep: int = 0,
+        base: str = "",
+        name: str = "",
+        card: str = "",
+        taken: Sequence[Line] = (),
     ) -> Chat:
-        """Make the chat its first `keep` messages, as they stood at revision `base`, followed by `listed`."""
+        """Make the chat its first `keep` messages, as they stood at revision `base`, followed by `listed`.
+        `taken` is what `take_in` made of them."""
         chat = self.chat(chat.user, chat.id)  # another turn may have changed it since the caller looked
         if keep and (base != chat.revision or keep > len(chat.lines)):
             raise StaleError
@@ -81,7 +92,7 @@ class Archive:
             return chat
         revision = secrets.token_hex(8)
         with self._db.atomic():
-            added = self.originals(chat, listed, standing)
+            added = taken[standing:] or self.originals(chat, listed, standing)
             (key,) = self._db.execute(
                 "INSERT INTO chats (user, id, name, card, revision) VALUES (?, ?, ?, ?, ?) ON CONFLICT (user, id)"
                 " DO UPDATE SET name = excluded.name, card = excluded.card, revision = excluded.revision RETURNING key",
@@ -135,6 +146,28 @@ class Archive:
         size = "SELECT count(*) FROM chat_messages WHERE chat = chats.key"
         query = f"SELECT id, name, card, ({size}) AS messages FROM chats WHERE user = ? ORDER BY key DESC"
         return list(self._db.query(query, [user]))
+
+    async def take_in(self, chat: Chat, listed: Sequence[Listed]) -> list[Line]:
+        """`originals` for a whole old chat, in slices between which other streams go on. Empty for a short list."""
+        if len(listed) <= SLICE_MESSAGES:
+            return []
+        lines: list[Line] = []
+        missing: list[int] = []
+        held = {(line.id, line.hash, line.hidden): line for line in chat.lines}
+        for start in range(0, len(listed), SLICE_MESSAGES):
+            part = listed[start : start + SLICE_MESSAGES]
+            if all((item.id, item.hash, item.hidden) in held for item in part):
+                lines += [held[item.id, item.hash, item.hidden] for item in part]
+                continue
+            with self._db.atomic():
+                try:
+                    lines += self.originals(chat, part)
+                except MissingTextError as error:
+                    missing += [start + at for at in error.indexes]
+            await asyncio.sleep(0)
+        if missing:
+            raise MissingTextError(missing)
+        return lines
 
     def originals(self, chat: Chat, listed: Sequence[Listed], start: int = 0) -> list[Line]:
         """The listed messages as the archive holds them, adding those that it lacks."""

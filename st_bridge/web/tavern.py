@@ -81,11 +81,13 @@ async def prepare(request: web.Request) -> web.Response:
     """Reconcile the chat, and say how its prompt is to be built. This is also the sign that the sidecar is up."""
     services, user = request.app[SERVICES], tavern_user(request)
     body = await read_body(request, Prepare)
-    known = services.archive.chat(user, body.chat)
+    archive, card = services.archive, body.group or body.card
     try:
+        taken = await archive.take_in(archive.chat(user, body.chat), body.messages)
+        known = archive.chat(user, body.chat)
         with services.db.atomic():  # only a chat's first listing inherits, so the two must not come apart
-            chat = services.archive.update(
-                known, body.messages, keep=body.keep, base=body.base, name=body.name, card=body.group or body.card
+            chat = archive.update(
+                known, body.messages, keep=body.keep, base=body.base, name=body.name, card=card, taken=taken
             )
             if body.parent and not known.revision:
                 chat = services.transfer.branch(chat, body.parent)
