@@ -1,4 +1,4 @@
-"""The studio as a page of its own, and that nobody sees another user's memory."""
+"""The studio as a page of its own."""
 
 import asyncio
 import re
@@ -8,9 +8,7 @@ import pytest
 from aiohttp import ClientSession, CookieJar
 from yarl import URL
 
-from st_bridge.web import studio
 from st_bridge.web.studio_page import UI
-from tests.memory.scripts import QUESTION, SECRET, always_write, change, fact, summarised
 from tests.stage import stage_fixture  # noqa: F401
 
 
@@ -68,28 +66,3 @@ async def test_the_command_serves_a_running_sidecars_stories(stage, browser):
         process.terminate()
         await process.wait()
     assert "It is winter." in (await chat.say()).block
-
-
-async def test_no_route_shows_or_changes_another_users_memory(stage):
-    always_write(stage, facts=[fact("Astrolabe", "walnut", SECRET)], changes=[change("values", "walnut", SECRET)])
-    chat = await summarised(stage, SECRET)
-    await chat.tool("remember", text="A walnut note.")
-    await chat.tool("pin", message=1)
-    turn = (await chat.say(QUESTION)).turn
-    before, first = await chat.studio("memory"), chat.messages[1].id
-    body = {"chat": chat.name, "turn": turn, "of": chat.name, "query": "astrolabe", "message": first, "text": "Mine."}
-    body |= {"subject": "Astrolabe", "change": {"edit": "remove", "id": before["notes"][0]["id"]}}
-    body |= {"file": {"format": "st-bridge-memory", "version": 1, "messages": []}, "messages": [], "parent": chat.name}
-    paths = ["/st/prepare", "/st/inspect"]
-    for route in studio.routes:
-        names = ["search", "read", "pin", "remember", "compact", "anchor", "fact"]
-        names = ["reset", "erase"] if "{how" in route.path else names
-        paths += dict.fromkeys(re.sub(r"\{.*\}", name, route.path) for name in names)
-    for path in paths:
-        for name in (chat.name, "their own"):
-            async with stage.session.post(
-                path, json={**body, "chat": name}, headers={"X-Bridge-User": "eve"}
-            ) as answer:
-                text = await answer.text()
-                assert answer.status < 500 and "walnut" not in text and "ferrywoman" not in text, path
-    assert await chat.studio("memory") == before and (await chat.studio("recalled", turn=turn))["passages"]

@@ -1,5 +1,6 @@
 """The routes that the page calls."""
 
+import asyncio
 from datetime import UTC, datetime
 
 import pytest
@@ -177,3 +178,20 @@ async def test_a_bad_setting_is_named(doors):
     answer = await doors.post("/st/settings", {"changes": {"route": "sideways"}})
     assert answer.status == 400
     assert "'route'" in answer.problems["bad_setting"]
+
+
+async def test_a_long_old_chat_is_taken_in_while_others_are_served(doors, services):
+    ids = [{"id": f"m{at}", "hash": "h", "hidden": at == 150} for at in range(1_000)]
+    texts = [{**each, "text": each["id"]} if at % 7 else each for at, each in enumerate(ids)]
+    assert (await doors.ask("prepare", chat="old", messages=texts))["missing"] == list(range(0, 1_000, 7))
+    assert not services.archive.chat("ann", "old").lines
+
+    stored = set()
+    whole = [{**each, "text": each["id"]} for each in ids]
+    taking = asyncio.create_task(doors.ask("prepare", chat="old", messages=whole))
+    while not taking.done():
+        stored.add(services.db["messages"].count)
+        await asyncio.sleep(0)
+    assert len(stored) > 5
+    lines = services.archive.chat("ann", "old").lines
+    assert [(line.text, line.hidden) for line in lines] == [(each["id"], each["hidden"]) for each in ids]
