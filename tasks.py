@@ -20,6 +20,8 @@ OLDEST_PYTHON = (3, 11)
 OLDEST_NODE = 20
 OLDEST_SILLYTAVERN = "1.12.14"
 INSTALL_TESTS = "e2e/test_install.py"
+GENERATED_DOCS = ["docs/settings.md", "docs/commands.md"]
+SIDE_BY_SIDE = ("--numprocesses", "auto", "--maxprocesses", "4")
 NO_TESTS_MATCHED = 5
 
 
@@ -36,8 +38,9 @@ def test(options: list[str]) -> None:
     need_packages()
     # Apart, because Playwright's synchronous API and pytest-asyncio each want the thread's event loop.
     allowed = (0, NO_TESTS_MATCHED) if options else (0,)
-    unit = run(PYTHON, "-m", "pytest", "tests", *options, allowed=allowed)
-    browser = run(PYTHON, "-m", "pytest", "e2e", "--ignore", INSTALL_TESTS, *options, allowed=allowed)
+    pytest = (PYTHON, "-m", "pytest", *SIDE_BY_SIDE)
+    unit = run(*pytest, "tests", "--dist", "worksteal", *options, allowed=allowed)
+    browser = run(*pytest, "e2e", "--dist", "loadfile", "--ignore", INSTALL_TESTS, *options, allowed=allowed)
     if unit and browser:
         sys.exit("No test matched those options.")
 
@@ -50,15 +53,23 @@ def test_old(options: list[str]) -> None:
 
 
 def test_install(options: list[str]) -> None:
-    """Install the last commit from a wheel, from a git URL and as a clone, and play a turn with each."""
+    """Install the last commit in each documented way, play a turn, upgrade and uninstall."""
     need_node()
     need_program("git", "install it from git-scm.com")
     need_packages()
     run(PYTHON, "-m", "pytest", INSTALL_TESTS, *options)
 
 
+def standalone(options: list[str]) -> None:
+    """Build the plugin with a sidecar that needs no Python, for this system, into dist/."""
+    if options:
+        sys.exit("standalone takes no options.")
+    need_packages(dev=False)
+    hand_over("harness.standalone")
+
+
 def lint(options: list[str]) -> None:
-    """Check style, types and the direction of imports, in Python and JavaScript."""
+    """Check style, types and the direction of imports, in Python and JavaScript, and the generated docs."""
     if options:
         sys.exit("lint takes no options.")
     node = need_node()
@@ -70,13 +81,27 @@ def lint(options: list[str]) -> None:
         [PYTHON, "-m", "ruff", "format", "--check", "."],
         [PYTHON, "-m", "mypy"],
         [BIN / "lint-imports"],
+        [PYTHON, "-m", "cogapp", "--check", "--check-fail-msg=run: python tasks.py docs", *GENERATED_DOCS],
         [node, "node_modules/eslint/bin/eslint.js", "--max-warnings", "0", "."],
         [node, tsc, "-p", "tsconfig.server.json"],
         [node, tsc, "-p", "tsconfig.json"],
     ]
-    failed = [check for check in checks if run(*check, allowed=(0, 1, 2))]
+    failed = [check for check in checks if run(*check, allowed=(0, 1, 2, 3, 4, 5))]
     if failed:
         sys.exit(f"{len(failed)} of {len(checks)} checks failed: see above.")
+
+
+def docs(options: list[str]) -> None:
+    """Write the generated parts of the settings and command references."""
+    need_packages()
+    run(PYTHON, "-m", "cogapp", "-r", "-U", *options, *GENERATED_DOCS)
+
+
+def screenshots(options: list[str]) -> None:
+    """Take the README's screenshots. --all FOLDER takes every view in both themes and widths."""
+    need_node()
+    need_packages()
+    hand_over("harness.screenshots", *options)
 
 
 def bench(options: list[str]) -> None:
@@ -157,7 +182,8 @@ def mark_done(stamp: Path) -> None:
 def main() -> None:
     if sys.version_info < OLDEST_PYTHON:
         sys.exit(f"Python {sys.version.split()[0]} is too old: install 3.11 or newer from python.org and use that.")
-    tasks = {task.__name__.replace("_", "-"): task for task in (demo, test, test_old, test_install, lint, bench)}
+    chores = (demo, test, test_old, test_install, standalone, lint, docs, screenshots, bench)
+    tasks = {task.__name__.replace("_", "-"): task for task in chores}
     parser = argparse.ArgumentParser(
         description=__doc__,
         epilog="tasks:\n" + "\n".join(f"  {name:14}{task.__doc__}" for name, task in tasks.items()),
