@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from st_bridge.context.lanes import Lanes
+from st_bridge.context.layout import View
 from st_bridge.context.plan import Plan
 from st_bridge.ledger.meter import Account
 from st_bridge.ledger.money import spell
@@ -41,9 +42,12 @@ def scene_job(services: Services, turn: Turn, past: StoryPast, plan: Plan, accou
     head = [piece.block for piece in plan.pieces if piece.zone == "head"]
     setting = "\n".join(block.text for block in [block for block in head if block.part == "card"] or head)
     chapter, notes = plan.chapter, services.memory.notebooks.load(turn.user, turn.chat).entries
-    return Job(
-        past, account, cheap, plan.room, chapter.boundary, chapter.merged, shorten(setting, SETTING_CHARACTERS), notes
-    )
+    setting = shorten(setting, SETTING_CHARACTERS)
+    # A conditional entry may be one speaker's secret, and a scene's card is read by the whole group.
+    logged = plan.layout.views.get(turn.card, View()).lore
+    plain = {each.title: each.text for each in turn.sources.lore if not each.conditional}
+    lore = {each.title: each.text for each in logged} | plain
+    return Job(past, account, cheap, plan.room, chapter.boundary, chapter.merged, setting, notes, lore)
 
 
 def _with_ride(services: Services, job: Job, turn: Turn, plan: Plan, sent: Call) -> Job:

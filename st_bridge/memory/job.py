@@ -10,10 +10,11 @@ from st_bridge.memory.facts import gather_facts
 from st_bridge.memory.notebook import Entry
 from st_bridge.memory.past import StoryPast
 from st_bridge.memory.summaries import Card, Span
-from st_bridge.prose import rough_tokens
+from st_bridge.prose import find_word, rough_tokens, shorten
 from st_bridge.providers import Call, text_of
 
 MOST_SUBJECTS, RECENT_MESSAGES = 30, 1_000
+MOST_LORE, LORE_CHARACTERS = 4, 300
 HIT_PRICE = 1 / 30  # of a miss, at the least favourable of DeepSeek's lists
 
 
@@ -27,6 +28,7 @@ class Job:
     merged: int
     setting: str = ""
     notes: Sequence[Entry] = ()
+    lore: Mapping[str, str] = field(default_factory=dict)  # the texts of the entries in the prompt, by title
     # The turn's prompt on the cheap model's lane, if it has one; how far that is cached; and for each message
     # of the story, by its id, how many of the prompt's messages and tokens stand up to its end.
     ride: Call | None = None
@@ -51,7 +53,10 @@ class Job:
 
     def alone(self, span: Span, known: Sequence[str]) -> Call:
         lines = self.past.story[span.start : span.end]
-        return replace(self.cheap, messages=[asking.lone_scene_request(lines, self.setting, known)])
+        scene = "\n".join(line.text for line in lines)
+        named = [title for title in self.lore if len(title) > 1 and find_word(scene, title)][:MOST_LORE]
+        setting = [self.setting, *(f"{title}: {shorten(self.lore[title], LORE_CHARACTERS)}" for title in named)]
+        return replace(self.cheap, messages=[asking.lone_scene_request(lines, "\n".join(setting), known)])
 
     def riding(self, span: Span, known: Sequence[str]) -> Call | None:
         """The chat's own prompt, cut so that it cannot see the future, if that is cheaper than the scene alone."""

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from harness.simulated import Said
+from harness.simulated import Entry, Said
 from st_bridge.memory import writer
 from st_bridge.sandbox import Fault, Script
 from tests.stage import MARK, flat, mark, old_messages, prose
@@ -61,6 +61,14 @@ async def test_with_no_warm_cheap_lane_the_scene_goes_cleaned_and_alone(chat, de
     text = flat(call)
     assert "She nods." in text and mark(chat.setup.card) in text
     assert not any(each in text for each in ("HP 3", "Flee north", mark(chat.messages[8].text)))
+
+
+async def test_a_lone_scene_is_told_who_a_figure_from_the_lore_is(chat):
+    await chat.set("card", route="deep")
+    chat.change(book=[Entry("Oswin", "The drowned king."), Entry("Brannoch", "A far hill.")])
+    await chat.say("I bow to Oswin.", active=["Oswin", "Brannoch"])
+    call = (await until_side_call(chat))[-1].side_calls[0]
+    assert is_alone(call) and "Oswin: The drowned king." in flat(call) and "far hill" not in flat(call)
 
 
 async def test_cards_enter_only_at_a_chapter_turn_with_true_quotes_only(stage, chat):
