@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from st_bridge.context.lanes import LIFETIME
 from st_bridge.context.layout import Record
-from st_bridge.context.plan import Plan
+from st_bridge.context.plan import Plan, tokens_of
 from st_bridge.context.sizes import prompt_tokens
 from st_bridge.ledger.notes import StockCall
 from st_bridge.providers import Counter, Usage
@@ -17,6 +17,7 @@ from st_bridge.turn import Block, Turn
 CACHE_BLOCK = 128  # DeepSeek caches in blocks of this many tokens, and withholds the last
 SLICE = 512  # characters; how finely two heads are compared
 MEASURED_MESSAGES = 400  # older ones are taken to be of the same mean size
+MISCOUNT = 64  # tokens by which our count of a prompt may be off
 MOST_SPEAKERS = 12
 
 
@@ -52,8 +53,9 @@ def estimate_stock(
     messages = len(history) if turn.kind == "gateway" else max(len(chat.story) - len(chat.prologue), len(history))
     # The provider counts a little more than the messages, and would for stock too.
     billed, hit = (usage.hit_tokens or 0) + usage.miss_tokens, usage.hit_tokens or 0
-    fixed = size([block for block in turn.blocks if not block.message_id]) + plan.overhead
-    whole = fixed + size(measured) * messages // max(len(measured), 1) + min(max(billed - plan.tokens, -64), 64)
+    extra = min(max(billed - tokens_of(plan.pieces), -MISCOUNT), plan.overhead + MISCOUNT)
+    fixed = size([block for block in turn.blocks if not block.message_id]) + extra
+    whole = fixed + size(measured) * messages // max(len(measured), 1)
     limit = _limit(turn)
     is_full = limit is not None and whole > limit
     tokens = max(limit - size(measured) // max(2 * len(measured), 1), fixed) if limit and is_full else whole

@@ -13,7 +13,7 @@ import { money, t } from '../words.js';
 
 const TOP = 24;
 const BARS = 84;
-const GAP = 24;
+const GAP = 28;
 const RATES = 44;
 const LEAST_SLOTS = 14;
 const SHAPES = { chapter: 'M-4 -4H4L0 4Z', switch: 'M0 -4L4 0L0 4L-4 0Z' };

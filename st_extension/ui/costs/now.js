@@ -32,7 +32,7 @@ export function nowView(desk) {
     const glance = live('glance', load, ({ costs, caps }) => {
         const { today, month, currency, hours } = costs;
         const top = [
-            el('div', { class: 'stb-tiles' },
+            el('div', { class: 'stb-glance' },
                 tile('month', t('cost.month'), costOf(month, currency), t('cost.turns', { count: number(month.replies) })),
                 savingTile(month, currency), balance.element, hours && hoursTile(hours)),
             ...capMeters(caps),

@@ -61,7 +61,7 @@ export function purposeName(purpose) {
 
 /** @param {string} name @param {string} label @param {string} value @param {Child} [note] */
 export const tile = (name, label, value, note) =>
-    el('div', { 'class': 'stb-tile', 'data-tile': name }, el('span', {}, label), el('strong', {}, value), el('span', {}, note));
+    el('div', { 'class': 'stb-figure', 'data-tile': name }, el('span', {}, label), el('strong', {}, value), el('span', {}, note));
 
 /**
  * The saving against stock SillyTavern, which may be less than nothing.

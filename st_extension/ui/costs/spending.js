@@ -40,7 +40,7 @@ function draw(desk, { total, days, purposes, cards, models, currency }) {
     }
 
     return [
-        el('div', { class: 'stb-tiles' },
+        el('div', { class: 'stb-glance' },
             tile('spent', t('cost.spent'), costOf(total, currency), t('cost.turns', { count: number(total.replies) })), savingTile(total, currency)),
         total.unpriced > 0 && hint(t('cost.unpriced')),
         heading(t('cost.chart.days')),
