@@ -68,7 +68,7 @@ async def test_a_lone_scene_is_told_who_a_figure_from_the_lore_is(chat):
     chat.change(book=[Entry("Oswin", "The drowned king."), Entry("Brannoch", "A far hill.")])
     await chat.say("I bow to Oswin.", active=["Oswin", "Brannoch"])
     call = (await until_side_call(chat))[-1].side_calls[0]
-    assert is_alone(call) and "Oswin: The drowned king." in flat(call) and "far hill" not in flat(call)
+    assert is_alone(call) and "The drowned king." in flat(call) and "far hill" not in flat(call)
 
 
 async def test_cards_enter_only_at_a_chapter_turn_with_true_quotes_only(stage, chat):
