@@ -54,7 +54,7 @@ def read_book(fields: Fields, file: str) -> Lorebook:
     _warn_of_commas(entries, fields.warnings)
     values, extensions = fields.take_all(Lorebook, _BOOK), fields.inner("extensions")
     flavor = extensions.inner(FLAVOR)
-    triggers = read_triggers(flavor)
+    triggers = read_triggers(flavor, file)
     kept = extensions.rest | ({FLAVOR: flavor.rest} if flavor.rest else {})
     return with_triggers(Lorebook(**values, entries=entries, extensions=kept, unknown=fields.rest), triggers)
 
@@ -112,8 +112,8 @@ def _warn_of_commas(entries: Sequence[Entry], warnings: Warnings) -> None:
         )
 
 
-def read_triggers(flavor: Fields) -> list[Trigger]:
-    sources = _sources((flavor.take(list, "triggers") or [])[:ENTRIES], flavor.warnings, "")
+def read_triggers(flavor: Fields, file: str) -> list[Trigger]:
+    sources = _sources(flavor.take(list, "triggers") or [], flavor.warnings, file)
     return [Trigger(**source.take_all(Trigger, _TRIGGER), unknown=source.rest) for source in sources]
 
 

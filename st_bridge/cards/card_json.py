@@ -71,7 +71,7 @@ def read_card(outer: Fields, file: str, stem: str) -> Card:
     held = data.inner("character_book").rest or outer.inner("character_book").rest
     book = read_book(Fields(held, data.warnings), file) if held else None
     if (source := extensions.inner(FLAVOR)).rest:
-        if triggers := read_triggers(source):
+        if triggers := read_triggers(source, file):
             book = with_triggers(book or Lorebook(), triggers)
         for copy, field in _FLAVOR_COPIES.items():
             values[field] = values.get(field) or Fields(source.rest, data.warnings).take(kind_of(Card, field), copy)

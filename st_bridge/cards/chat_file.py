@@ -8,7 +8,7 @@ from typing import Any
 
 from st_bridge.cards.card_json import is_card
 from st_bridge.cards.json_text import check_json_size, text_of, whole
-from st_bridge.cards.limits import JSON_BYTES, MESSAGES, broken, read_bytes, too_large
+from st_bridge.cards.limits import JSON_BYTES, LINES, MESSAGES, broken, read_bytes, too_large
 from st_bridge.cards.loose import Fields, Warnings
 from st_bridge.errors import BridgeError
 from st_bridge.prose import fingerprint
@@ -96,6 +96,8 @@ def _records(data: bytes, file: str) -> Iterator[tuple[int, Any]]:
     text, line = text_of(data, "surrogateescape"), 0  # so that a bad byte fails with its own line, when that is encoded
     try:
         for line, raw in enumerate(iter(lambda: text.readline(JSON_BYTES + 1), ""), 1):
+            if line > LINES:
+                raise too_large(tr("{file} has over {most} lines; split it.", file=file, most=f"{LINES:,}"))
             if not raw.isspace():
                 check_json_size(record := raw.encode(), file)
                 yield line, json.loads(record.removesuffix(b"\n"), strict=False)

@@ -119,6 +119,7 @@ def spec_entry(entry: Entry, version: int) -> dict[str, Any]:
         "enabled": entry.enabled,
         "position": "before_char" if entry.position == Position.BEFORE_CARD else "after_char",
         **present({"case_sensitive": entry.case_sensitive, "priority": entry.priority}),
+        **({"probability": entry.probability} if entry.link_id else {}),  # where flavor-memory looks for it
         "extensions": extensions | {"position": entry.position} | _filter(entry, "character_filter"),
     }
 

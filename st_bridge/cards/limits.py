@@ -16,6 +16,7 @@ ZIP_BYTES = 512 * MIB
 ZIP_MEMBERS = 20_000
 ENTRIES = 20_000
 MESSAGES = 100_000
+LINES = 1_000_000  # of a chat, blank ones too
 
 
 def broken(message: str) -> BridgeError:

@@ -1,5 +1,6 @@
 """A card's portrait, which is kept as it came."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from st_bridge.words import tr
 MEDIA_TYPES = {"png": "image/png", "jpg": "image/jpeg", "webp": "image/webp", "gif": "image/gif", "avif": "image/avif"}
 _SUFFIXES = {"JPEG": "jpg", "WEBP": "webp", "GIF": "gif", "AVIF": "avif"}
 _BLANK_SIZE, _BLANK_COLOUR = (400, 600), "#3b4252"
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our own limit is lower, and is an error
 
 
 @dataclass(frozen=True)

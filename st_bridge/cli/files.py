@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -133,9 +134,9 @@ def _format_of(output: Path, spec: str) -> Format:
 
 
 def _source(library: Library, given: str, prefers_book: bool) -> ParsedFile:
-    if Path(given).suffix and Path(given).is_file():
-        return parse_file(read_bytes(Path(given)), Path(given).name)
     cards, books = library.cards.ids(), library.books.ids()
+    if given not in (*cards, *books) and os.path.isfile(given):  # noqa: PTH113 (it never raises)
+        return parse_file(read_bytes(Path(given)), Path(given).name)
     id = given if given in (*cards, *books) else safe_name(given, "")
     if id in books and (prefers_book or id not in cards):
         return ParsedFile(library.books.get(id))

@@ -69,20 +69,30 @@ def _listed(at: int, message: ChatMessage, card: str) -> Listed:
 async def import_story(transfer: Transfer, user: str, story: Story) -> str:
     """Gives the chat's id. A file that has only grown since its last import extends that one, and no other chat is
     ever changed."""
-    archive, name = transfer.archive, safe_name(story.name, "chat")
-    ids = {each.id for each in story.memory.messages}
-    with transfer.db.atomic():
-        for id in itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2))):
-            chat = archive.chat(user, id)
-            held = {line.id for line in chat.prologue}
-            if ids <= held:
-                break
-            if not chat.revision or (held and held < ids):
-                chat = chat if held else archive.update(chat, [], name=story.name, card=story.card)
-                transfer.bring_in(story.memory, chat)
-                break
-    await transfer.memory.recaller.index(archive.chat(user, id).prologue)
-    return id
+    archive = transfer.archive
+    chat, is_there = _place(archive, user, story)
+    if not is_there:
+        # In slices, so that no turn waits. Until the step below they belong to no chat, and a second try finds them.
+        await archive.take_in(chat, story.memory.messages)
+        with transfer.db.atomic():
+            chat, is_there = _place(archive, user, story)  # another import may have taken its place meanwhile
+            if not is_there:
+                named = chat if chat.revision else archive.update(chat, [], name=story.name, card=story.card)
+                transfer.bring_in(story.memory, named)
+    await transfer.memory.recaller.index(archive.chat(user, chat.id).prologue)
+    return chat.id
+
+
+def _place(archive: Archive, user: str, story: Story) -> tuple[Chat, bool]:
+    """The chat that the story belongs in, and whether that holds all of it already."""
+    name, ids = safe_name(story.name, "chat"), {each.id for each in story.memory.messages}
+    chat = archive.chat(user, name)
+    for number in itertools.count(2):
+        held = {line.id for line in chat.prologue}
+        if not chat.revision or ids <= held or (held and held < ids):
+            break
+        chat = archive.chat(user, f"{name}-{number}")
+    return chat, ids <= held
 
 
 def has_just_begun(chat: Chat) -> bool:

@@ -187,7 +187,7 @@ def test_flavor_memorys_extension_is_read_and_written():
     }
     entries = [
         {"keys": ["a"], "content": "A", "enabled": True, "extensions": {FLAVOR: {"id": "a", "cooldownMs": 9, "z": 1}}},
-        {"keys": ["b"], "content": "B", "enabled": True},
+        {"keys": ["b"], "content": "B", "enabled": True, "probability": 30},
     ]
     original = card(system_prompt="", character_book={"entries": entries}, extensions={FLAVOR: flavor})
     read = parse_file(saved(original), "a.json").content

@@ -67,7 +67,8 @@ TOO_MUCH = {
     "nested over 100 levels": lambda: b'{"first_mes": "", "x": ' + b"[" * 100 + b"]" * 100 + b"}",
     "nested over": lambda: b"[" * 500_000,
     "number too long": lambda: b'{"first_mes": ' + b"9" * 5000 + b"}",
-    "over 20,000 lorebook entries": lambda: saved({"entries": [{}] * (limits.ENTRIES + 1)}),
+    "over 20,000 lorebook entries": lambda: saved({"entries": [0] * (limits.ENTRIES + 1)}),
+    "lorebook entries": lambda: saved(card(extensions={FLAVOR: {"triggers": [0] * (limits.ENTRIES + 1)}})),
 }
 
 
@@ -83,10 +84,13 @@ def test_a_file_past_a_limit_is_refused_in_little_memory(cause):
         tracemalloc.stop()
 
 
-def test_chunks_and_messages_are_counted(monkeypatch):
+def test_chunks_lines_and_messages_are_counted(monkeypatch):
     monkeypatch.setattr("st_bridge.cards.png.PNG_CHUNKS", 9)
     monkeypatch.setattr("st_bridge.cards.chat_file.MESSAGES", 9)
+    monkeypatch.setattr("st_bridge.cards.chat_file.LINES", 99)
     assert len(parse_file(chat(*[said("Ash", "Hi.")] * 9), "a").content.messages) == 9
+    with pytest.raises(BridgeError, match="over 99 lines"):
+        parse_file(chat() + b"\n" * 99, "a")
     for data in (png(*[chunk(b"tEXt", b"a\0")] * 9), chat(*[said("Ash", "Hi.")] * 10)):
         with pytest.raises(BridgeError, match="over 9 "):
             parse_file(data, "a")

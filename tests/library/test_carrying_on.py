@@ -1,5 +1,6 @@
 """A story that goes on elsewhere: from an imported chat, or from a card that carries its persona."""
 
+import asyncio
 import json
 
 import pytest
@@ -134,3 +135,10 @@ def test_what_flavor_memory_only_copied_from_the_card_stays_out_of_a_prompt():
     flavor = {"soul": "Rows.\n\nWary.", "relationship": "Made for a test."}
     read = parse_file(saved(card(description="Rows.", extensions={FLAVOR: flavor})), "a").content
     assert personality_of(read) == "Wary."
+
+
+async def test_two_long_chats_of_one_name_can_be_imported_at_once(stage):
+    chats = [[said("Mira", f"{which} {at}") for at in range(250)] for which in "ab"]
+    ids = await asyncio.gather(*(bring(stage, lines) for lines in chats))
+    stories = [[line.text for line in stage.services.archive.chat("@gateway", id).story] for id in ids]
+    assert stories == [[line["mes"] for line in lines] for lines in chats]
