@@ -34,7 +34,7 @@ class Key:
             pattern = compile_js(found)
             return cls(written, written.lower(), pattern=pattern, broken=pattern is None)
         # A phrase is found anywhere, as in SillyTavern. A script with no spaces has no word boundary to ask for.
-        bounded = whole_words and len(written.split()) == 1
+        bounded = whole_words and written.split() == [written]
         starts, ends = (bounded and not _UNSPACED.match(edge) for edge in (written[0], written[-1]))
         return cls(written, written if case_sensitive else written.lower(), case_sensitive, starts, ends)
 

@@ -26,11 +26,12 @@ class Moment:
 
 
 class Passes:
-    def __init__(self, rules: Sequence[Rule], moment: Moment, options: Options) -> None:
+    def __init__(self, rules: Sequence[Rule], moment: Moment, options: Options, levels: Sequence[int]) -> None:
+        """`levels` are those of recursion that any entry of the books waits for, from the lowest."""
         self.outcomes: dict[Rule, Outcome] = {}
         self.fired: list[Rule] = []
         self._rules, self._moment, self._options = rules, moment, options
-        self._view = moment.view
+        self._view, self._levels = moment.view, levels
         self._sticky = moment.timers.sticky_until
         self._ranks: dict[Rule, float] = {}  # where a trigger has raised one
         self._group_winners: dict[str, Rule] = {}
@@ -44,7 +45,7 @@ class Passes:
                 self.outcomes[rule] = barred
             else:
                 waiting.append(rule)
-        levels = sorted({level for rule in self._rules if (level := rule.entry.delay_until_recursion) > 0})
+        levels = list(self._levels)
         level = levels.pop(0) if levels else 0
         for number in range(MOST_PASSES):
             found = [rule for rule in waiting if self._judge(rule, level if number else None)]
@@ -178,10 +179,10 @@ class Passes:
         return next((rule for rule, mark in zip(members, marks, strict=True) if roll < mark), members[0])
 
     def _score(self, rule: Rule) -> int:
-        primary, secondary = (sum(self._view.holds(rule, key) for key in keys) for keys in (rule.keys, rule.secondary))
+        primary, secondary = (sum(self._view.holds(rule, key) for key in keys) for keys in rule.scored)
         logic = rule.entry.logic
-        counts = logic == Logic.AND_ANY or (logic == Logic.AND_ALL and secondary == len(rule.secondary))
-        return primary + secondary if counts and rule.keys else primary
+        counts = logic == Logic.AND_ANY or (logic == Logic.AND_ALL and secondary == len(rule.scored[1]))
+        return primary + secondary if counts and rule.scored[0] else primary
 
     def _roll(self, name: str) -> float:
         """From 0 up to 1, and the same whenever the same messages are answered."""

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from threading import Lock
 
 from st_bridge.lorebook.keys import Passages, Patience, Stretch
@@ -42,6 +42,8 @@ class Rulebook:
         self.rules, self.options = rules, options
         self.live = [rule for rule in rules if not rule.barred]
         self.timed = [rule for rule in self.live if rule.is_timed]
+        # As in SillyTavern, the level of an entry that is switched off still makes for another pass.
+        self.levels = sorted({level for rule in rules if (level := rule.entry.delay_until_recursion) > 0})
         self.passages = _passages(self.live)
         self.timed_passages = _passages(self.timed)
         self._checkpoints: OrderedDict[tuple[int, str], Timers] = OrderedDict()
@@ -61,7 +63,7 @@ class Rulebook:
 
 
 def _passages(rules: Sequence[Rule]) -> Passages:
-    return Passages([key for rule in rules for key in (*rule.keys, *rule.secondary)])
+    return Passages([key for rule in rules for key in chain(rule.keys, rule.secondary, *rule.scored)])
 
 
 class Replay:
@@ -83,7 +85,7 @@ class Replay:
         first = max(now - self._reach, 0)
         view = View(Stretch(self._texts[first:]), now - first, self._player_line(now), book.passages, self.patience)
         timers.advance(now)
-        return Passes(book.rules, Moment(view, timers, now, self._seeds[now]), book.options).run()
+        return Passes(book.rules, Moment(view, timers, now, self._seeds[now]), book.options, book.levels).run()
 
     def _play(self, timers: Timers, start: int, end: int, *, recent: bool) -> Timers:
         """The timers once every reply from `start` up to `end` has had its turn. A greeting had none."""
@@ -100,7 +102,8 @@ class Replay:
             if not self._messages[now].is_user:
                 view = View(stretch, now - first, self._player_line(now), passages, patience)
                 timers.advance(now)
-                timers.record(Passes(rules, Moment(view, timers, now, self._seeds[now]), book.options).run().fired, now)
+                moment = Moment(view, timers, now, self._seeds[now])
+                timers.record(Passes(rules, moment, book.options, book.levels).run().fired, now)
         book.remember(boundary, self._seeds[end], timers)
         return timers
 

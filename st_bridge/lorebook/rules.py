@@ -64,6 +64,7 @@ class Rule:
     scanned_text: str  # the same with the names put in
     keys: tuple[Key, ...] = ()
     secondary: tuple[Key, ...] = ()
+    scored: tuple[tuple[Key, ...], ...] = ((), ())  # both kinds of key, as an inclusion group counts them
     cues: tuple[Cue, ...] = ()
     barred: Reason | None = None  # why it can never fire in this chat
     constant: bool = False
@@ -123,6 +124,11 @@ def _rule(name: str, book: Lorebook, entry: Entry, cues: Sequence[Cue], options:
         tuple(Key.read(key, case_sensitive, whole_words) for key in _written(written, cast))
         for written in (entry.keys, entry.secondary_keys if entry.selective else [])
     )
+    # For a group's score SillyTavern takes the keys as they are written, and the secondary ones even if unused.
+    scored = tuple(
+        tuple(Key.read(key, case_sensitive, whole_words) for key in written if key and entry.group)
+        for written in (entry.keys, entry.secondary_keys)
+    )
     # Card sites write a book's depth as 0 when its author left it blank.
     own_depth = (book.scan_depth or None) if entry.scan_depth is None else entry.scan_depth
     return Rule(
@@ -134,6 +140,7 @@ def _rule(name: str, book: Lorebook, entry: Entry, cues: Sequence[Cue], options:
         cast.named(text),
         keys=(*keys, *([Key.bare_pattern(entry.regex)] if entry.regex else [])),
         secondary=secondary,
+        scored=scored,
         cues=tuple(sorted(cues, key=lambda cue: -cue.rank)),
         barred=_barred(entry, decorators, cast.card),
         constant=entry.constant or "@@activate" in decorators,

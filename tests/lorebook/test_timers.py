@@ -67,3 +67,13 @@ def test_a_chat_played_turn_by_turn_fires_what_it_would_after_a_restart():
         if end % 50 in (0, 2):  # under another name, nothing is remembered of the book
             restarted = scan(books(*entries, name=str(end)), messages[:end], options)
             assert played.verdicts == restarted.verdicts
+
+
+def test_earlier_turns_make_the_same_passes_as_this_one():
+    entries = [
+        {"keys": ["fen"], "cooldown": 9},
+        {"constant": True, "content": "fen"},
+        *({"enabled": False, "delay_until_recursion": level} for level in (1, 2)),
+    ]
+    turns = [scan(books(*entries), story(["-"] * count), Options(recursive=False)) for count in (1, 2)]
+    assert [each.verdicts[0].reason for each in turns] == ["recursion", "cooling"]
