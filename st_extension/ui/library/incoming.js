@@ -11,12 +11,24 @@ const MOST_MB = 95;
 const PRESET = /\.ya?ml$/i;
 const NOT_FOR_US = /^(readme|licen[cs]e|changelog|thumbs|desktop)(\.(md|txt|db|ini))?$/i;
 
+// While the Library shows, the whole window takes files. Beside it, SillyTavern would import them among its own
+// characters, and a bare page would give way to the file.
+for (const name of /** @type {const} */ (['dragenter', 'dragover', 'dragleave', 'drop'])) {
+    addEventListener(name, event => {
+        const zone = document.querySelector('[data-bridge=library] [data-drop]');
+        if (!zone || !event.dataTransfer?.types.includes('Files')) return;
+        event.preventDefault();
+        event.stopPropagation();
+        zone.classList.toggle('stb-dropping', name === 'dragenter' || name === 'dragover');
+        if (name === 'drop') zone.dispatchEvent(new CustomEvent('stb-dropped', { detail: event.dataTransfer }));
+    }, true);
+}
+
 /**
- * @param {HTMLElement} area Where files may be dropped.
  * @param {(route: string, body: object) => Promise<any>} ask
  * @param {(shelf: import('./parts.js').Shelf) => unknown} arrived Told where the last of them went.
  */
-export function dropZone(area, ask, arrived) {
+export function dropZone(ask, arrived) {
     const progress = el('p', { class: 'stb-hint', role: 'status' });
     const report = el('ul', { class: 'stb-report' });
     let queue = Promise.resolve();
@@ -45,16 +57,7 @@ export function dropZone(area, ask, arrived) {
         if (picker.files?.length) take(Promise.resolve([...picker.files].map(alone)));
         picker.value = '';
     });
-    for (const name of /** @type {const} */ (['dragenter', 'dragover', 'dragleave', 'drop'])) {
-        area.addEventListener(name, event => {
-            if (!event.dataTransfer?.types.includes('Files')) return;
-            event.preventDefault();
-            event.stopPropagation(); // or SillyTavern would import them among its own characters
-            area.classList.toggle('stb-dropping', name === 'dragenter' || name === 'dragover');
-            if (name === 'drop') take(dropped(event.dataTransfer));
-        });
-    }
-    return el('div', { 'class': 'stb-drop', 'data-drop': true },
+    return el('div', { 'class': 'stb-drop', 'data-drop': true, 'stb-dropped': event => take(dropped(event.detail)) },
         el('div', { class: 'stb-row' }, el('span', { class: 'stb-hint' }, t('library.drop')), button(t('library.drop.pick'), () => picker.click()), picker), progress, report);
 }
 

@@ -38,7 +38,7 @@ export class Library {
             // SillyTavern's dialogs take Enter to mean "close".
             'keydown': (/** @type {KeyboardEvent} */ event) => event.key === 'Enter' && event.stopPropagation(),
         });
-        const zone = dropZone(this.element, this.ask, shelf => this.body.querySelector('[data-unsaved]') || this.list(shelf));
+        const zone = dropZone(this.ask, shelf => this.body.querySelector('[data-unsaved]') || this.list(shelf));
         fill(this.element, zone, el('div', { class: 'stb-toggle stb-tabs' }, ...this.tabs), this.status, this.body);
         this.list('cards');
     }
