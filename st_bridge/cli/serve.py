@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import click
 from aiohttp import web
@@ -119,13 +120,17 @@ def _stop_signal(managed: bool) -> asyncio.Event:
     with suppress(NotImplementedError):  # Windows
         loop.add_signal_handler(signal.SIGTERM, stopped.set)
 
-    def wait_for_parent() -> None:
+    def wait_for_parent(pipe: int) -> None:
         # The pipe closes however SillyTavern ends, even when it is killed and runs no exit hook.
-        while os.read(0, 1024):
+        while os.read(pipe, 1024):
             pass
         with suppress(RuntimeError):  # it has ended already
             loop.call_soon_threadsafe(stopped.set)
 
     if managed:
-        threading.Thread(target=wait_for_parent, daemon=True).start()
+        # On Windows, whatever touches standard input while a thread reads it blocks too, such as a DLL's start-up.
+        pipe = os.dup(0)
+        with Path(os.devnull).open("rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        threading.Thread(target=wait_for_parent, args=[pipe], daemon=True).start()
     return stopped
