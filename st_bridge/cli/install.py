@@ -53,7 +53,7 @@ def uninstall(st_dir: Path) -> None:
                 click.echo(f"Turn it on again in {folder.config.path} if you still use {', '.join(others)}.")
 
         removed = folder.remove()
-        if clones := folder.clones():
+        if clones := [*folder.clones(), *folder.pasted()]:
             for clone in clones:
                 click.echo(f"{clone} was not made by st-bridge install, so it stays: delete it yourself to finish.")
         elif removed:

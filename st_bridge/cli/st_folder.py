@@ -24,6 +24,7 @@ class Record(BaseModel):
     """The stub's install.json. It also marks the folder as one that we made."""
 
     python: str
+    standalone: bool = False  # then `python` is the stand-alone executable
     plugin: str
     undo: Undo | None
 
@@ -50,6 +51,14 @@ class StFolder:
         packages = sorted(self.path.glob("plugins/*/package.json"))
         return [package.parent for package in packages if _read_json(package).get("name") == NAME]
 
+    def pasted(self) -> list[Path]:
+        """Copies of the repository that SillyTavern's extension installer made, for all users or for one."""
+        packages = [
+            *self.loader.parent.glob("*/package.json"),
+            *self.config.data_root.glob("*/extensions/*/package.json"),
+        ]
+        return sorted(package.parent for package in packages if _read_json(package).get("name") == NAME)
+
     def other_plugins(self) -> list[str]:
         entries = sorted(self.path.glob("plugins/[!.]*"))
         return [one.name for one in entries if one != self.stub and (one.is_dir() or one.suffix in SCRIPT_SUFFIXES)]
@@ -62,7 +71,8 @@ class StFolder:
                 f"{clone} already holds ST Bridge: keep it and set enableServerPlugins: true in config.yaml, "
                 "or move it out of plugins and run this again.",
             )
-        for folder, ours in ((self.stub, self.record() is not None), (self.loader, self._loader_is_ours())):
+        known_loader = self._loader_is_ours() or self._loader_is_pasted()
+        for folder, ours in ((self.stub, self.record() is not None), (self.loader, known_loader)):
             if not ours and folder.exists() and (folder.is_file() or any(folder.iterdir())):
                 raise BridgeError(
                     "plugin_in_the_way", f"{folder} was not made by st-bridge install: move it away and run this again."
@@ -70,10 +80,13 @@ class StFolder:
 
     def write(self, undo: Undo | None) -> None:
         # Not resolved: a virtual environment's python is a link, and its target lacks our packages.
-        record = Record(python=sys.executable, plugin=str(SERVER_CODE / "plugin.cjs"), undo=undo)
+        standalone = hasattr(sys, "frozen")
+        record = Record(python=sys.executable, standalone=standalone, plugin=str(SERVER_CODE / "plugin.cjs"), undo=undo)
         self.stub.mkdir(parents=True, exist_ok=True)
         (self.stub / "install.json").write_text(record.model_dump_json(indent=2), encoding="utf-8")
         shutil.copyfile(SERVER_CODE / "installed.cjs", self.stub / "index.cjs")
+        if self._loader_is_pasted():
+            return
         # The plugin writes the loader too. Having it now means that the page explains a plugin that never starts.
         self.loader.mkdir(parents=True, exist_ok=True)
         for name in LOADER_FILES:
@@ -90,7 +103,12 @@ class StFolder:
 
     def _loader_is_ours(self) -> bool:
         manifest = _read_json(self.loader / "manifest.json")
-        return manifest.get("generate_interceptor") == "stBridgeInterceptor" and not (self.loader / ".git").exists()
+        is_named = manifest.get("generate_interceptor") == "stBridgeInterceptor"
+        return is_named and not (self.loader / ".git").exists() and not self._loader_is_pasted()
+
+    def _loader_is_pasted(self) -> bool:
+        """The whole repository in the loader's place does the loader's job."""
+        return _read_json(self.loader / "package.json").get("name") == NAME
 
 
 def _is_sillytavern(path: Path) -> bool:

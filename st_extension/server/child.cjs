@@ -1,8 +1,9 @@
-// Starting Python, the same way on every platform.
+// Starting a program, the same way on every platform.
 'use strict';
 
 const { spawn } = require('node:child_process');
 const readline = require('node:readline');
+const { log, reason } = require('./report.cjs');
 
 /**
  * Starts a program without a shell, so that paths need no quoting, and hands over its output by the line.
@@ -10,16 +11,22 @@ const readline = require('node:readline');
  * @param {string[]} command
  * @param {{env?: NodeJS.ProcessEnv, signal?: AbortSignal, timeout?: number,
  *     onOutput?: (line: string) => void, onError?: (line: string) => void}} options
- * @returns {{child: import('node:child_process').ChildProcess, ended: Promise<string | null>}}
+ * @returns {{child?: import('node:child_process').ChildProcess, ended: Promise<string | null>}}
  */
 function launch([program, ...args], { env, signal, timeout, onOutput, onError }) {
-    const child = spawn(program, args, {
-        // Pipes on Windows would otherwise use the local code page.
-        env: { ...process.env, ...env, PYTHONUTF8: '1', PYTHONIOENCODING: 'utf-8', PYTHONUNBUFFERED: '1' },
-        signal,
-        timeout,
-        windowsHide: true,
-    });
+    let child;
+    try {
+        child = spawn(program, args, {
+            // Pipes on Windows would otherwise use the local code page.
+            env: { ...process.env, ...env, PYTHONUTF8: '1', PYTHONIOENCODING: 'utf-8', PYTHONUNBUFFERED: '1' },
+            signal,
+            timeout,
+            windowsHide: true,
+        });
+    } catch (error) {
+        // Windows throws at once for some things that are not programs, such as a broken Store alias.
+        return { ended: Promise.resolve(reason(error)) };
+    }
     let lastError = '';
     /** @type {Promise<string | null>} */
     const ended = new Promise(resolve => {
@@ -46,7 +53,13 @@ function launch([program, ...args], { env, signal, timeout, onOutput, onError })
 function eachLine(input, listener) {
     if (!input) return;
     readline.createInterface({ input, crlfDelay: Infinity })
-        .on('line', line => line.trim() && listener(line))
+        .on('line', line => {
+            try {
+                if (line.trim()) listener(line);
+            } catch (error) {
+                log(reason(error));
+            }
+        })
         .on('error', () => {});
 }
 

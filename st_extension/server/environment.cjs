@@ -38,6 +38,7 @@ async function prepareEnvironment(onProgress, signal) {
     }
     onProgress(say('plugin.installingPackages'));
     await installPackages(onProgress, signal);
+    makeLinkRelative();
     fs.writeFileSync(STAMP, wanted);
     return VENV_PYTHON;
 }
@@ -54,12 +55,7 @@ function requirements() {
  */
 async function succeeds(command, signal) {
     signal.throwIfAborted();
-    try {
-        return await launch(command, { signal, timeout: 30_000 }).ended === null;
-    } catch {
-        // Windows throws at once for some things that are not programs, such as a broken Store alias.
-        return false;
-    }
+    return await launch(command, { signal, timeout: 30_000 }).ended === null;
 }
 
 /** @param {AbortSignal} signal */
@@ -101,4 +97,16 @@ async function installPackages(onProgress, signal) {
     if (failure) throw new Refusal(say('plugin.noPackages', { cause: firstError || failure }));
 }
 
-module.exports = { prepareEnvironment };
+/**
+ * pip leaves the project's path in a .pth file, in UTF-8. Python 3.11 reads that in the system's code page, so on
+ * Windows a folder named in Chinese would break the environment. A relative path is all ASCII.
+ */
+function makeLinkRelative() {
+    const lib = path.join(VENV, WINDOWS ? 'Lib' : 'lib');
+    const packages = path.join(lib, ...WINDOWS ? [] : fs.readdirSync(lib).filter(name => name.startsWith('py')).slice(0, 1), 'site-packages');
+    for (const name of fs.readdirSync(packages).filter(each => each.endsWith('st_bridge.pth'))) {
+        fs.writeFileSync(path.join(packages, name), `${path.relative(packages, PROJECT)}\n`);
+    }
+}
+
+module.exports = { prepareEnvironment, PROJECT };

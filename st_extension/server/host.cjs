@@ -8,7 +8,7 @@ const { pathToFileURL } = require('node:url');
 const { Refusal, say } = require('./report.cjs');
 
 /**
- * @typedef {{profile: {handle: string, admin: boolean}, directories: object}} User
+ * @typedef {{profile: {handle: string, admin: boolean, created: number}, directories: object}} User
  * @typedef {import('express').Request & {user: User}} Request
  */
 
@@ -17,6 +17,35 @@ const SECRET_NAMES = new Map([['deepseek', 'api_key_deepseek'], ['custom', 'api_
 /** @returns {typeof import('express')} SillyTavern's own copy, since a plugin's dependencies are never installed. */
 function loadExpress() {
     return createRequire(path.resolve('server.js'))('express');
+}
+
+/** @param {...string} names A path under SillyTavern's src/. */
+const loadModule = (...names) => import(pathToFileURL(path.resolve('src', ...names)).href);
+
+/** A value from config.yaml, or from the environment where that overrides it. @type {(key: string, otherwise: unknown, type?: string) => Promise<any>} */
+const configValue = async (...values) => (await loadModule('util.js')).getConfigValue(...values);
+
+/**
+ * SillyTavern's request proxy, which it puts in force only after its plugins have started, as Python reads one.
+ * @returns {Promise<NodeJS.ProcessEnv>}
+ */
+async function proxyEnvironment() {
+    const given = Reflect.get(globalThis, 'COMMAND_LINE_ARGS') ?? {};
+    if (!(given.requestProxyEnabled ?? await configValue('requestProxy.enabled', false, 'boolean'))) return {};
+    const url = String(given.requestProxyUrl ?? await configValue('requestProxy.url', ''));
+    const bypass = [given.requestProxyBypass ?? await configValue('requestProxy.bypass', [])].flat().join(',');
+    // Windows takes both spellings for one variable, and Node keeps either.
+    return { https_proxy: url, HTTPS_PROXY: url, no_proxy: bypass, NO_PROXY: bypass };
+}
+
+/**
+ * Whether the admin has SillyTavern vet the address that this request names, which the sidecar would call unchecked.
+ * @param {User} user
+ * @param {{chat_completion_source?: string, reverse_proxy?: string, custom_url?: string} | undefined} request
+ */
+async function needsVetting(user, request) {
+    const address = request?.chat_completion_source === 'custom' ? request.custom_url : request?.reverse_proxy;
+    return Boolean(address && !user.profile.admin && await configValue('privateAddressWhitelist.enabled', false, 'boolean'));
 }
 
 /** The folder for the sidecar's data and the plugin's own setting. */
@@ -35,7 +64,7 @@ async function storedKey(user, request) {
     const name = SECRET_NAMES.get(request?.chat_completion_source ?? '');
     if (!name) return '';
     // The file's format differs between versions, so SillyTavern's own reader does the work.
-    const secrets = await import(pathToFileURL(path.resolve('src', 'endpoints', 'secrets.js')).href);
+    const secrets = await loadModule('endpoints', 'secrets.js');
     try {
         return secrets.readSecret(user.directories, name, request?.secret_id) || '';
     } catch {
@@ -47,8 +76,10 @@ async function storedKey(user, request) {
 /** Copies in the small extension that loads the interface, for all users, present and future. */
 function writeLoader() {
     const folder = path.resolve('public', 'scripts', 'extensions', 'third-party', 'st-bridge');
+    // The repository, put there by the extension installer, does the loader's job.
+    if (fs.existsSync(path.join(folder, 'st_extension'))) return;
     if (fs.existsSync(path.join(folder, '.git'))) {
-        throw new Error(`${folder} holds a git clone: move it away and restart SillyTavern.`);
+        throw new Error(`${folder} holds another extension: move it away and restart SillyTavern.`);
     }
     fs.mkdirSync(folder, { recursive: true });
     for (const name of ['index.js', 'manifest.json']) {
@@ -56,4 +87,4 @@ function writeLoader() {
     }
 }
 
-module.exports = { bridgeHome, loadExpress, storedKey, writeLoader };
+module.exports = { bridgeHome, loadExpress, needsVetting, proxyEnvironment, storedKey, writeLoader };

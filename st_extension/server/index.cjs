@@ -1,4 +1,4 @@
-// The entry for a clone or a zip in SillyTavern's plugins folder. No Python was recorded, so it builds its own.
+// The entry for a clone or a zip in SillyTavern's plugins folder. Nothing was recorded, so it finds its own sidecar.
 'use strict';
 
 module.exports = require('./plugin.cjs').createPlugin();

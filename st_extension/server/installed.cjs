@@ -10,4 +10,4 @@ if (!fs.existsSync(record.plugin)) {
     throw new Error(`ST Bridge is no longer at ${record.plugin}: run "st-bridge install" again.`);
 }
 
-module.exports = require(record.plugin).createPlugin(record.python);
+module.exports = require(record.plugin).createPlugin(record);

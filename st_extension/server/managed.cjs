@@ -5,7 +5,8 @@ const { randomBytes } = require('node:crypto');
 const fs = require('node:fs');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { launch } = require('./child.cjs');
-const { prepareEnvironment } = require('./environment.cjs');
+const { proxyEnvironment } = require('./host.cjs');
+const { findProgram } = require('./program.cjs');
 const { explain, log, reason, say } = require('./report.cjs');
 
 /**
@@ -26,17 +27,17 @@ class ManagedSidecar {
     health = { state: 'starting', why: say('plugin.starting') };
 
     #home;
-    #python;
+    #installed;
     #stopping = new AbortController();
     #finished = Promise.resolve();
 
     /**
      * @param {string} home
-     * @param {string} [python] The interpreter that `st-bridge install` recorded.
+     * @param {import('./program.cjs').Installed} [installed]
      */
-    constructor(home, python) {
+    constructor(home, installed) {
         this.#home = home;
-        this.#python = python;
+        this.#installed = installed;
     }
 
     /** Returns at once, since SillyTavern does not listen until its plugins have started. */
@@ -54,31 +55,33 @@ class ManagedSidecar {
 
     async #supervise() {
         const { signal } = this.#stopping;
-        const python = this.#python ?? await prepareEnvironment(step => this.#report('installing', step), signal);
+        const command = await findProgram(this.#installed, step => this.#report('installing', step), signal);
         this.#report('starting', say('plugin.starting'));
         let pause = FIRST_PAUSE_MS;
         while (!signal.aborted) {
             const began = Date.now();
-            const failure = await this.#runOnce(python).catch(reason);
+            const failure = await this.#runOnce(command).catch(reason);
             signal.throwIfAborted();
             if (Date.now() - began > LONGEST_PAUSE_MS) pause = FIRST_PAUSE_MS;
-            this.#report('down', fs.existsSync(python)
+            this.#report('down', fs.existsSync(command[0])
                 ? say('plugin.stopped', { cause: failure })
-                : say('plugin.programGone', { program: python }));
+                : say('plugin.programGone', { program: command[0] }));
             await sleep(pause, undefined, { signal });
             pause = Math.min(pause * 2, LONGEST_PAUSE_MS);
         }
     }
 
     /**
-     * @param {string} python
+     * @param {string[]} command
      * @returns {Promise<string>} Why it ended.
      */
-    async #runOnce(python) {
+    async #runOnce(command) {
         const { signal } = this.#stopping;
         const token = randomBytes(32).toString('base64url');
-        const { child, ended } = launch([python, '-m', 'st_bridge', 'serve', '--port', '0', '--managed'], {
-            env: { ST_BRIDGE_TOKEN: token, ST_BRIDGE_HOME: this.#home },
+        const proxy = await proxyEnvironment();
+        signal.throwIfAborted();
+        const { child, ended } = launch([...command, 'serve', '--port', '0', '--managed'], {
+            env: { ...proxy, ST_BRIDGE_TOKEN: token, ST_BRIDGE_HOME: this.#home },
             onError: log,
             onOutput: line => {
                 const url = line.match(LISTENING)?.[1];
@@ -86,14 +89,14 @@ class ManagedSidecar {
                 clearTimeout(deadline);
                 this.address = { url, token };
                 this.health = { state: 'ready' };
-                log(`The sidecar is ready at ${url} (process ${child.pid}).`);
+                log(`The sidecar is ready at ${url} (process ${child?.pid}).`);
             },
         });
-        const kill = () => child.kill('SIGKILL');
+        const kill = () => child?.kill('SIGKILL');
         let deadline = setTimeout(kill, START_LIMIT_MS);
         // Closing its input asks it to finish. Unlike a signal, that lets it complete the ledger on Windows too.
         const finish = () => {
-            child.stdin?.end();
+            child?.stdin?.end();
             clearTimeout(deadline);
             deadline = setTimeout(kill, STOP_LIMIT_MS);
         };

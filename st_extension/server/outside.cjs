@@ -3,6 +3,7 @@
 
 const fs = require('node:fs');
 const path = require('node:path');
+const { json } = require('node:stream/consumers');
 const { call, tokenRefused } = require('./call.cjs');
 const { log, reason, Refusal, say } = require('./report.cjs');
 
@@ -51,10 +52,11 @@ function loadAddress(home) {
     const file = addressFile(home);
     if (!fs.existsSync(file)) return null;
     try {
-        const { url, token } = JSON.parse(fs.readFileSync(file, 'utf8'));
+        const { url, token } = JSON.parse(new TextDecoder().decode(fs.readFileSync(file)));
         return parseAddress(url, token);
     } catch {
-        log(`${file} could not be read and is ignored: enter the sidecar's address again.`);
+        log(`${file} could not be read and is set aside: enter the sidecar's address again.`);
+        fs.rename(file, `${file}.damaged-${Date.now()}`, error => error && log(reason(error)));
         return null;
     }
 }
@@ -82,8 +84,9 @@ async function checkAddress({ url, token }, user) {
     let why;
     try {
         const response = await call(new URL(`${url}/st/hello`), { token, user, signal: AbortSignal.timeout(CHECK_LIMIT_MS) });
-        response.destroy();
-        if (response.statusCode === 200) return { state: 'ready' };
+        // Whatever else has taken the port may well answer 200 to anything.
+        const hello = /** @type {any} */ (await json(response).catch(() => undefined));
+        if (response.statusCode === 200 && hello?.version) return { state: 'ready' };
         why = tokenRefused(response) ? say('plugin.wrongToken') : say('plugin.notBridge', { status: response.statusCode ?? 0 });
     } catch (error) {
         why = unreachable(error);

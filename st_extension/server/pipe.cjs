@@ -2,8 +2,9 @@
 'use strict';
 
 const { pipeline } = require('node:stream');
+const { filedName } = require('./accounts.cjs');
 const { call, NoAnswer, tokenRefused } = require('./call.cjs');
-const { storedKey } = require('./host.cjs');
+const { needsVetting, storedKey } = require('./host.cjs');
 const { unreachable } = require('./outside.cjs');
 const { explain, Refusal, say } = require('./report.cjs');
 
@@ -26,17 +27,13 @@ async function pipe(sidecar, request, response) {
         return;
     }
     const url = targetUrl(address.url, request.url);
-    const posted = request.method === 'POST';
     let answer;
     try {
         answer = await call(url, {
+            ...await credentials(user, request.body?.request),
             token: address.token,
-            user: user.profile.handle,
             language: request.get('X-Bridge-Language'),
-            key: posted ? await storedKey(user, request.body?.request) : '',
-            // Summaries can go to DeepSeek while the chat is on another provider.
-            deepseekKey: request.body?.request ? await storedKey(user, { chat_completion_source: 'deepseek' }) : '',
-            body: posted ? JSON.stringify(request.body ?? {}) : '',
+            body: request.method === 'POST' ? JSON.stringify(request.body ?? {}) : '',
             signal: hungUp.signal,
         });
     } catch (error) {
@@ -51,6 +48,17 @@ async function pipe(sidecar, request, response) {
         return;
     }
     relay(answer, response);
+}
+
+/**
+ * @param {import('./host.cjs').User} user
+ * @param {any} asked The request to a provider that the body holds, if any.
+ */
+async function credentials(user, asked) {
+    if (await needsVetting(user, asked)) throw new Refusal(say('plugin.vettedAddress'));
+    // Summaries can go to DeepSeek while the chat is on another provider.
+    const deepseekKey = asked ? await storedKey(user, { chat_completion_source: 'deepseek' }) : '';
+    return { user: filedName(user), key: await storedKey(user, asked), deepseekKey };
 }
 
 /**

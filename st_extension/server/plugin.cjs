@@ -12,9 +12,9 @@ const { Sidecar } = require('./sidecar.cjs');
  * @typedef {import('express').Response} Response
  */
 
-/** @param {string} [python] The interpreter that has ST Bridge installed. Without one, an environment is built. */
-function createPlugin(python) {
-    const sidecar = new Sidecar(bridgeHome(), python);
+/** @param {import('./program.cjs').Installed} [installed] Without it, the plugin finds or builds its sidecar. */
+function createPlugin(installed) {
+    const sidecar = new Sidecar(bridgeHome(), installed);
     return {
         info: {
             id: 'st-bridge',

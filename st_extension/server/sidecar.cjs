@@ -19,15 +19,15 @@ class Sidecar {
     /** @type {ManagedSidecar | null} */
     #managed = null;
     #home;
-    #python;
+    #installed;
 
     /**
      * @param {string} home
-     * @param {string} [python]
+     * @param {import('./program.cjs').Installed} [installed]
      */
-    constructor(home, python) {
+    constructor(home, installed) {
         this.#home = home;
-        this.#python = python;
+        this.#installed = installed;
     }
 
     async start() {
@@ -79,7 +79,7 @@ class Sidecar {
         const previous = this.#managed;
         if (!address && previous && previous.health.state !== 'down') return;
         // Swapped before anything is awaited, so that two choices at once cannot leave a process without an owner.
-        const next = address ? null : new ManagedSidecar(this.#home, this.#python);
+        const next = address ? null : new ManagedSidecar(this.#home, this.#installed);
         this.#managed = next;
         await previous?.stop();
         if (next === this.#managed) next?.start();

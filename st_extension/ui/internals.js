@@ -1,8 +1,8 @@
 // The one module that reaches into SillyTavern's prompt builder. Its events carry a prompt with no labels, cut to
-// size by a slow tokenizer, so a few of its methods are wrapped. They are no API: each is checked before it is used,
+// size by a slow tokenizer, so a few of its methods are wrapped. They are no API: they are tried out at load,
 // and each wrapper leaves a prompt alone unless the bridge has asked for it.
 
-import { context } from './host.js';
+import { context, on } from './host.js';
 
 /**
  * @typedef {object} Building What the bridge wants of the prompt that is being built.
@@ -17,11 +17,12 @@ import { context } from './host.js';
  * @property {number} [fromEnd] For a message of the chat, its distance from the newest one.
  * @property {boolean} [continued]
  *
- * @typedef {{building: Building, messages: any[], origins: Origin[]}} Built
+ * @typedef {{building: Building, messages: any[], origins: Origin[], historyLength: number}} Built
+ * @typedef {(original: Function, self: any, values: any[]) => unknown} Wrapper
  */
 
 /** @type {(path: string) => Promise<any>} */
-const load = path => import(path);
+const load = path => import(path).catch(() => ({}));
 const [openai, worldInfo, utils] = await Promise.all(['openai', 'world-info', 'utils'].map(name => load(`/scripts/${name}.js`)));
 
 const UNLIMITED = 1e9;
@@ -32,11 +33,22 @@ const chatMessages = new WeakSet();
 /** @type {WeakMap<object, Built>} */
 const builtFrom = new WeakMap();
 
+/** @type {Record<string, any[]> | undefined} */
+let loadedLore;
+
 /** @param {string} text @returns {string} */
 export const hashText = text => `${utils.getStringHash(text).toString(36)}.${text.length.toString(36)}`;
 
+/** Asking for the lore again would copy all of it, and tell other extensions of a scan that never comes. */
+export const followLore = () => on(['WORLDINFO_ENTRIES_LOADED'], books => loadedLore = books);
+
 /** Every entry of the lorebooks in use, with its macros unexpanded. @returns {Promise<any[]>} */
-export const loreEntries = async () => await worldInfo.getSortedEntries?.() ?? [];
+export async function loreEntries() {
+    if (!loadedLore) return await worldInfo.getSortedEntries?.() ?? [];
+    const withoutDecorators = (/** @type {any} */ entry) =>
+        entry.content?.startsWith('@@') ? { ...entry, content: entry.content.replace(/^(@@.*\r?\n)+/, '') } : entry;
+    return Object.values(loadedLore).flat().map(withoutDecorators);
+}
 
 /** @param {object} message One of a request's messages. */
 export const builtPromptOf = message => builtFrom.get(message);
@@ -45,16 +57,59 @@ export const builtPromptOf = message => builtFrom.get(message);
  * @param {() => Building | undefined} current The turn whose prompt is being built, if any.
  * @param {() => boolean} takesAnySize Whether a prompt over SillyTavern's limit would be served, for its dry runs.
  * @param {(message: unknown) => number} estimate
- * @returns {string[]} What this version of SillyTavern lacks. If anything, nothing was wrapped.
+ * @returns {Promise<string[]>} What is missing or changed in this version of SillyTavern. If anything, nothing is wrapped.
  */
-export function wrapPromptBuilder(current, takesAnySize, estimate) {
+export async function wrapPromptBuilder(current, takesAnySize, estimate) {
+    /** @type {Building | undefined} */
+    let trial = { labelled: true, lifted: true };
+    const wrappers = wrappersFor(() => trial ?? current(), takesAnySize, estimate);
+    const missing = wrappers.filter(([owner, name]) => typeof owner?.[name] !== 'function').map(([, name]) => name);
+    if (missing.length) return missing;
+    let inForce = true;
+    for (const [owner, name, wrapper] of wrappers) {
+        const original = owner[name];
+        owner[name] = function (/** @type {any[]} */ ...values) {
+            return inForce ? wrapper(original.bind(this), this, values) : original.apply(this, values);
+        };
+    }
+    const changed = await tryOut(estimate).catch(error => [String(error?.message ?? error)]);
+    trial = undefined;
+    inForce = changed.length === 0;
+    return changed;
+}
+
+/**
+ * Builds a prompt of one message, as SillyTavern builds a chat's, in a context too small for it.
+ * @param {(message: unknown) => number} estimate
+ * @returns {Promise<string[]>} The methods that no longer do what the wrappers count on.
+ */
+async function tryOut(estimate) {
+    const line = { role: 'user', content: 'Is the lamp lit? Is anyone there?', name: 'Keeper', identifier: 'chatHistory-1' };
+    const completion = new openai.ChatCompletion();
+    completion.setTokenBudget(2, 1);
+    const message = await openai.Message.fromPromptAsync(line);
+    if (message.getTokens() !== estimate(line)) return ['countAsync'];
+    if (!completion.canAfford(message)) return ['setTokenBudget'];
+    completion.add(new openai.MessageCollection('chatHistory'));
+    completion.insertAtStart(message, 'chatHistory');
+    const [sent] = completion.getChat();
+    return sent?.content === line.content && builtFrom.get(sent)?.origins[0].fromEnd === 0 ? [] : ['getChat'];
+}
+
+/**
+ * @param {() => Building | undefined} current
+ * @param {() => boolean} takesAnySize
+ * @param {(message: unknown) => number} estimate
+ * @returns {[any, string, Wrapper][]}
+ */
+function wrappersFor(current, takesAnySize, estimate) {
     const completion = openai.ChatCompletion?.prototype;
-    /** @type {[any, string, (original: Function, self: any, values: any[]) => unknown][]} */
-    const wrappers = [
-        [completion, 'setTokenBudget', (original, self, [contextSize, reply]) => {
+    return [
+        [completion, 'setTokenBudget', (original, self, [contextSize, reply, ...more]) => {
             const building = current();
-            if (building) completions.set(self, { building, history: [] });
-            return original(building?.lifted ? UNLIMITED : Math.min(contextSize, (building?.cap ?? Infinity) + reply), reply);
+            if (!building) return original(contextSize, reply, ...more);
+            completions.set(self, { building, history: [] });
+            return original(building.lifted ? UNLIMITED : Math.min(contextSize, (building.cap ?? Infinity) + reply), reply, ...more);
         }],
         // Only the fixed parts are checked here, and the history still stops at the limit.
         [completion, 'checkTokenBudget', (original, self, values) => {
@@ -62,38 +117,32 @@ export function wrapPromptBuilder(current, takesAnySize, estimate) {
             return (building ? building.cap : takesAnySize()) ? undefined : original(...values);
         }],
         // A card that is over the limit by itself would otherwise be sent, and paid for, without the player's line.
-        [completion, 'canAfford', (original, self, [message]) => {
+        [completion, 'canAfford', (original, self, values) => {
             const watched = completions.get(self);
-            const isNewest = watched?.history.length === 0 && String(message?.identifier).startsWith('chatHistory-');
-            return Boolean(watched?.building.cap && isNewest) || original(message);
+            const isNewest = watched?.history.length === 0 && String(values[0]?.identifier).startsWith('chatHistory-');
+            return Boolean(watched?.building.cap && isNewest) || original(...values);
         }],
         // SillyTavern asks its server for each message's count, one after another: 41 s for 2,000 of them.
         [openai.TokenHandler?.prototype, 'countAsync', (original, _self, values) =>
             current()?.lifted ? Promise.resolve(estimate(values[0])) : original(...values)],
-        [completion, 'squashSystemMessages', (original, self) => completions.get(self)?.building.labelled ? undefined : original()],
+        [completion, 'squashSystemMessages', (original, self, values) =>
+            completions.get(self)?.building.labelled ? undefined : original(...values)],
         // Inside the history, messages of the chat have a name and injections have none.
-        [openai.Message, 'fromPromptAsync', async (original, _self, [prompt]) => {
-            const message = await original(prompt);
-            if (prompt?.name && String(prompt.identifier).startsWith('chatHistory-')) chatMessages.add(message);
+        [openai.Message, 'fromPromptAsync', async (original, _self, values) => {
+            const [prompt] = values;
+            const message = await original(...values);
+            if (typeof prompt?.name === 'string' && String(prompt.identifier).startsWith('chatHistory-')) chatMessages.add(message);
             return message;
         }],
         // Called newest first for every message of the history, even for an empty one that is then left out.
-        [completion, 'insertAtStart', (original, self, [message, collection]) => {
+        [completion, 'insertAtStart', (original, self, values) => {
+            const [message] = values;
             const isChat = chatMessages.has(message) || String(message?.identifier).startsWith('toolCall-');
             if (isChat) completions.get(self)?.history.push(message);
-            return original(message, collection);
+            return original(...values);
         }],
-        [completion, 'getChat', (original, self) => label(self, original())],
+        [completion, 'getChat', (original, self, values) => label(self, original(...values))],
     ];
-    const missing = wrappers.filter(([owner, name]) => typeof owner?.[name] !== 'function').map(([, name]) => name);
-    if (missing.length) return missing;
-    for (const [owner, name, wrapper] of wrappers) {
-        const original = owner[name];
-        owner[name] = function (/** @type {any[]} */ ...values) {
-            return wrapper(original.bind(this), this, values);
-        };
-    }
-    return [];
 }
 
 /**
@@ -105,9 +154,8 @@ function label(completion, messages) {
     if (!watched?.building.labelled) return messages;
     watched.building.built = true;
     try {
-        const origins = originsOf(completion.messages, watched.history);
-        const built = { building: watched.building, messages: [...messages], origins };
-        if (origins.length === messages.length) messages.forEach(message => builtFrom.set(message, built));
+        const built = { building: watched.building, messages: [...messages], ...originsOf(completion.messages, watched.history) };
+        if (built.origins.length === messages.length) messages.forEach(message => builtFrom.set(message, built));
     } catch (error) {
         console.error('[ST Bridge] The prompt could not be labelled.', error);
     }
@@ -117,7 +165,7 @@ function label(completion, messages) {
 /**
  * @param {any} tree
  * @param {any[]} history
- * @returns {Origin[]}
+ * @returns {Pick<Built, 'origins' | 'historyLength'>}
  */
 function originsOf(tree, history) {
     const leaves = [...leavesOf(tree)];
@@ -134,7 +182,7 @@ function originsOf(tree, history) {
         else if (leaf.role === 'tool') origins.push({ ...origins.at(-1), identifier }); // the result of the call before it
         else origins.push({ identifier, title: titles.get(identifier), fromEnd: distances.get(leaf) });
     }
-    return origins;
+    return { origins, historyLength: history.length + (continued ? 1 : 0) };
 }
 
 /**

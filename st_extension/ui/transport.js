@@ -2,8 +2,10 @@
 
 import { messageOf, request } from './api.js';
 import { withinCaps } from './costs/consent.js';
-import { context, contextLimit } from './host.js';
+import { context, contextLimit, isServedSource } from './host.js';
+import { labelsFor } from './labels.js';
 import { followReply } from './reply.js';
+import { worded } from './sentence.js';
 import { describeSources } from './sources.js';
 import { sendStock } from './stock.js';
 import { watch } from './stream.js';
@@ -12,16 +14,30 @@ import { takeTurn } from './turn.js';
 
 const GENERATE = '/api/backends/chat-completions/generate';
 
-export function rerouteTurns() {
-    const original = globalThis.fetch;
-    globalThis.fetch = (input, init) => {
-        const marked = input === GENERATE && typeof init?.body === 'string' && init.body.includes('"st_bridge_turn"');
-        if (!marked) return original(input, init);
-        const { st_bridge_turn: id, ...body } = JSON.parse(String(init.body));
-        const turn = takeTurn(id);
-        const stock = (/** @type {unknown} */ stockBody) => original(input, { ...init, body: JSON.stringify(stockBody) });
-        return turn ? send(turn, body, stock, init.signal) : stock(body);
-    };
+/**
+ * The loader offers every request here. Another extension's wrapper may have put it into any form that fetch takes.
+ * @param {RequestInfo | URL} input
+ * @param {RequestInit | undefined} init
+ * @param {typeof fetch} beneath
+ * @returns {Promise<Response> | undefined} Nothing, for a request that is not for a reply.
+ */
+export function reroute(input, init, beneath) {
+    const address = input instanceof Request ? input.url : String(input);
+    if (!address.includes(GENERATE) || new URL(address, location.href).origin !== location.origin) return undefined;
+    return sendOnward(input, init, beneath);
+}
+
+/** @param {RequestInfo | URL} input @param {RequestInit | undefined} init @param {typeof fetch} beneath */
+async function sendOnward(input, init, beneath) {
+    const whole = input instanceof Request ? input : undefined;
+    const text = init?.body ?? await whole?.clone().text();
+    if (typeof text !== 'string' || !text.includes('"st_bridge_turn"')) return beneath(input, init);
+    const { st_bridge_turn: id, ...body } = JSON.parse(text);
+    const turn = takeTurn(id);
+    const stock = (/** @type {unknown} */ stockBody) => beneath(input, { ...init, body: JSON.stringify(stockBody) });
+    if (!turn || !isServedSource(body.chat_completion_source)) return stock(body);
+    turn.labels = turn.prompt && labelsFor(body.messages, turn.prompt, turn.visible);
+    return send(turn, body, stock, init?.signal ?? whole?.signal);
 }
 
 /**
@@ -50,17 +66,24 @@ async function send(turn, body, stock, signal) {
         sources,
         think_once: thinkOnce,
     }, signal));
-    turn.down = await whyUnsent(response);
-    if (turn.down) return sendStock(turn, body, stock);
-    if (thinkOnce && response.ok) arm(false);
-    return response.ok ? watch(response, Boolean(body.stream), followReply(turn)) : response;
+    if (!response.ok) return recover(response, turn, () => sendStock(turn, body, stock));
+    if (thinkOnce) arm(false);
+    return watch(response, Boolean(body.stream), followReply(turn));
 }
 
 /**
+ * A turn is sent again only if the plugin or the sidecar vouches that nothing was billed.
  * @param {Response} response
- * @returns {Promise<string | undefined>} The reason, only if the plugin or the sidecar vouches that nothing was billed.
+ * @param {import('./turn.js').Turn} turn
+ * @param {() => Promise<Response>} sendAgain
  */
-async function whyUnsent(response) {
-    const error = response.ok ? undefined : (await response.clone().json().catch(() => undefined))?.error;
-    return response.headers.get('X-Bridge-Down') === 'unsent' || error?.unsent ? error?.message : undefined;
+async function recover(response, turn, sendAgain) {
+    const error = (await response.clone().json().catch(() => undefined))?.error;
+    if (!error?.message) return response;
+    const message = worded(error);
+    if (response.headers.get('X-Bridge-Down') !== 'unsent' && !error.unsent) {
+        return new Response(JSON.stringify({ error: { ...error, message } }), response);
+    }
+    turn.down = message;
+    return sendAgain();
 }

@@ -1,9 +1,9 @@
-// Follows one generation from SillyTavern's interceptor to its finished request, and labels that request.
+// Follows one generation from SillyTavern's interceptor to its finished request, and marks that request.
 
 import { messageOf } from './api.js';
 import { chatMessages, context, contextLimit, isServed, isServedSource, on, speakingCard, toast } from './host.js';
 import { identifyChat, newId } from './identity.js';
-import { builtPromptOf, wrapPromptBuilder } from './internals.js';
+import { builtPromptOf, followLore, wrapPromptBuilder } from './internals.js';
 import { countLoreEdits } from './sources.js';
 import { estimateTokens, lastBudget, reportStockTurns } from './stock.js';
 import { prepare, stampMessages } from './story.js';
@@ -11,7 +11,6 @@ import { t } from './words.js';
 
 /**
  * @typedef {import('./host.js').ChatMessage} ChatMessage
- * @typedef {{identifier: string, title?: string, message?: string, continued?: boolean, thought?: string}} Label
  *
  * @typedef {object} TurnFields
  * @property {string} id
@@ -20,7 +19,8 @@ import { t } from './words.js';
  * @property {string} card
  * @property {ChatMessage[]} visible The messages that SillyTavern builds the history from.
  * @property {string} [down] Why the sidecar is not to be used.
- * @property {(Label | null)[]} [labels]
+ * @property {import('./internals.js').Built} [prompt]
+ * @property {(import('./labels.js').Label | null)[]} [labels]
  * @property {string} [windowFrom] The id of the oldest message that the prompt may hold.
  * @property {any[]} [lore] The lorebook entries that fired.
  *
@@ -28,29 +28,40 @@ import { t } from './words.js';
  */
 
 const KINDS = ['swipe', 'regenerate', 'continue', 'impersonate', 'quiet'];
-/** @type {Turn | undefined} */
-let building;
+const MOST_CLAIMED = 8;
+/** The turns whose prompts are being built. A script may ask for a quiet reply in the middle of one. @type {Turn[]} */
+let unfinished = [];
+const building = () => unfinished.at(-1);
 /** @type {Map<string, Turn>} */
 const claimed = new Map();
-let canLabel = false;
+/** What the self-test found changed in SillyTavern. @type {string[]} */
+let changed = [];
 
-export function followTurns() {
-    const missing = wrapPromptBuilder(() => building, isServed, estimateTokens);
-    canLabel = missing.length === 0;
-    if (!canLabel) toast('warning', t('notice.changedTavern', { missing: missing.join(', ') }));
+export const changedInternals = () => changed;
+
+export async function followTurns() {
+    changed = await wrapPromptBuilder(building, isServed, estimateTokens);
+    if (changed.length) toast('warning', t('notice.changedTavern', { missing: changed.join(', ') }));
     Object.assign(globalThis, { stBridgeInterceptor: intercept });
     // The interceptor gets copies of the messages, so they must have their ids before it runs.
     on(['GENERATION_AFTER_COMMANDS', 'MESSAGE_SENT', 'MESSAGE_RECEIVED'], () => isServed() && stampMessages());
-    on(['WORLD_INFO_ACTIVATED'], entries => building && (building.lore ??= entries));
+    on(['WORLD_INFO_ACTIVATED'], entries => {
+        const turn = building();
+        if (turn) turn.lore ??= entries;
+    });
+    followLore();
     countLoreEdits();
     on(['CHAT_COMPLETION_SETTINGS_READY'], claim);
-    on(['CHAT_CHANGED'], () => building = undefined);
+    on(['CHAT_CHANGED'], () => unfinished = []);
 }
 
-/** The turn that a request was marked with. Each is handed out once. @param {string} id */
+/**
+ * The turn that a request was marked with. If another extension repeats the request, that is a new turn.
+ * @param {string} id
+ */
 export function takeTurn(id) {
     const turn = claimed.get(id);
-    claimed.delete(id);
+    if (turn) claimed.set(id, { ...turn, id: newId() });
     return turn;
 }
 
@@ -61,14 +72,16 @@ export function takeTurn(id) {
  * @param {string} [type]
  */
 async function intercept(visible, _contextSize, _abort, type) {
-    building = undefined;
+    // With a copy from the extension installer beside the plugin's loader, SillyTavern calls this twice.
+    if (building()?.visible === visible) return;
+    if (type !== 'quiet' || !isServed()) unfinished = [];
     if (!isServed()) return;
     stampMessages();
     const turn = newTurn(type, visible);
     try {
         const story = type === 'swipe' ? chatMessages().slice(0, -1) : chatMessages();
         const answer = turn.chat ? await prepare(story, { card: turn.card, context_limit: contextLimit() }) : undefined;
-        turn.labelled = canLabel && Boolean(answer);
+        turn.labelled = !changed.length && Boolean(answer);
         turn.lifted = turn.labelled && answer.lift;
         if (turn.lifted) leaveOutBefore(turn.windowFrom = answer.window_from, visible);
         reportStockTurns();
@@ -76,7 +89,7 @@ async function intercept(visible, _contextSize, _abort, type) {
         turn.down = messageOf(error);
         turn.cap = lastBudget(turn.card);
     }
-    building = turn;
+    unfinished.push(turn);
 }
 
 /**
@@ -104,37 +117,14 @@ function newTurn(type, visible) {
 /** Marks a finished request, so that the fetch wrapper knows it. @param {any} body */
 function claim(body) {
     if (!isServedSource(body.chat_completion_source) || !Array.isArray(body.messages)) return;
-    const built = body.messages.map(builtPromptOf).find(Boolean);
+    const prompt = body.messages.map(builtPromptOf).find(Boolean);
+    const latest = building();
     // A raw generation, which extensions make at any moment, passes no interceptor.
-    const isRaw = !building || (building.labelled && !building.built) || (body.type === 'quiet' && building.kind !== 'quiet');
-    const turn = /** @type {Turn | undefined} */ (built?.building) ?? (isRaw ? undefined : building) ?? newTurn('quiet', []);
-    if (turn === building) building = undefined;
-    turn.labels = built && labelsFor(body.messages, built, turn);
+    const isRaw = !latest || (latest.labelled && !latest.built) || (body.type === 'quiet' && latest.kind !== 'quiet');
+    const turn = /** @type {Turn | undefined} */ (prompt?.building) ?? (isRaw ? undefined : latest) ?? newTurn('quiet', []);
+    unfinished = unfinished.filter(each => each !== turn);
+    turn.prompt = prompt;
     claimed.set(turn.id, turn);
+    [...claimed.keys()].slice(0, -MOST_CLAIMED).forEach(id => claimed.delete(id));
     body.st_bridge_turn = turn.id;
-}
-
-/**
- * Other extensions may have added, changed or merged messages since the prompt was built.
- * @param {any[]} messages
- * @param {import('./internals.js').Built} built
- * @param {Turn} turn
- * @returns {(Label | null)[] | undefined} Nothing, if the chat's messages can no longer be told apart.
- */
-function labelsFor(messages, built, turn) {
-    const sameShape = messages.length === built.messages.length && messages.every((each, at) => each.role === built.messages[at].role);
-    const positions = new Map(built.messages.map((message, at) => [message, at]));
-    const origins = messages.map((message, at) => built.origins[positions.get(message) ?? (sameShape ? at : -1)]);
-    const found = new Set(origins);
-    if (built.origins.some(origin => origin.fromEnd !== undefined && !found.has(origin))) return undefined;
-
-    const ignore = context().symbols?.ignore;
-    const history = turn.visible.filter(message => !(ignore && message.extra?.[ignore]));
-    return origins.map(origin => {
-        if (!origin) return null;
-        const { fromEnd, ...label } = origin;
-        const message = fromEnd === undefined ? undefined : history.at(-1 - fromEnd);
-        const reasoning = message?.extra?.reasoning;
-        return { ...label, message: message?.st_bridge_id, thought: reasoning && message.mes.includes(reasoning) ? reasoning : undefined };
-    });
 }
