@@ -5,6 +5,7 @@ import json
 import socket
 import sys
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote
 
@@ -16,8 +17,19 @@ from harness.client import PLUGIN, Client
 from harness.process import Process, wait_until
 from harness.seed import CUSTOM_KEY, DEEPSEEK_KEY, MODEL
 from harness.tavern import free_port
+from st_bridge.config import Config
+from st_bridge.web import create_app
 
 TOKEN = "token-of-the-outside-sidecar"
+RAW_ANSWERS = {
+    "/st/hello": b'HTTP/1.1 200 OK\r\n\r\n{"version": "1"}',
+    "/router/st/hello": b"HTTP/1.1 200 OK\r\n\r\n<html>Log in to your router</html>",
+    "/st/not-http": b"\x00\xff not HTTP at all",
+    "/st/odd-status": b"HTTP/1.1 099 Odd\r\n\r\n",
+    "/st/odd-header": b"HTTP/1.1 200 OK\r\nContent-Type: \x7f\r\n\r\n",
+    "/st/odd-chunk": b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\nzz\r\n",
+    "/st/too-short": b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\na",
+}
 
 
 class StandIn(BaseHTTPRequestHandler):
@@ -30,6 +42,9 @@ class StandIn(BaseHTTPRequestHandler):
         self.server.seen.append(self)
         self.close_connection = True
         if self.path == "/st/vanish":
+            return
+        if self.path in RAW_ANSWERS:
+            self.wfile.write(RAW_ANSWERS[self.path])
             return
         self.send_response(401 if self.path == "/st/wrong-key" else 200)
         self.send_header("Content-Type", "text/event-stream")
@@ -220,6 +235,73 @@ def test_a_second_user_is_no_admin_and_gets_no_key_of_the_first(tavern, admin, s
     assert stand_in.seen[-1].headers["X-Bridge-User"] == "guest"
     assert "X-Bridge-Key" not in stand_in.seen[-1].headers
     assert Client(tavern.url).get(f"{PLUGIN}/status").status_code == 403
+
+
+def test_no_route_shows_one_users_story_or_spends_their_key_for_another(tavern, admin, provider, tmp_path):
+    tavern.wait_for_sidecar()
+    secret, place = "The key is under the third stone.", {"chat": "same-id", "card": "same.png"}
+    line = {"id": "m1", "hash": "h1", "hidden": False, "role": "user", "name": "Traveller", "text": secret}
+    asked = from_source("deepseek", model=MODEL, messages=[{"role": "user", "content": secret}])
+    turn = asked | place | {"kind": "send", "turn": "same-turn"}
+    provider.reset()
+    admin.post(f"{PLUGIN}/api/prepare", place | {"name": "Private chat", "messages": [line]}).raise_for_status()
+    admin.post(f"{PLUGIN}/api/generate", turn).raise_for_status()
+    admin.post("/api/users/create", {"handle": "lodger", "name": "Lodger"}).raise_for_status()
+    lodger = tavern.client("lodger")
+    routes = create_app(Config(home=tmp_path)).router.routes()
+    paths = [(route.method, route.resource.canonical) for route in routes if route.method in ("GET", "POST")]
+
+    def sweep(client, user):
+        body = place | {"turn": "same-turn", "query": "stone", "user": user}
+        options = {"params": body, "headers": {"X-Bridge-User": user}}
+        urls = [(method, f"{PLUGIN}/api/{path[4:]}") for method, path in paths if path.startswith("/st/")]
+        answers = [
+            client.get(url, **options) if how == "GET" else client.post(url, body, **options) for how, url in urls
+        ]
+        return "".join(answer.text for answer in answers)
+
+    refused = lodger.post(f"{PLUGIN}/api/generate", turn)
+    seen = sweep(lodger, "default-user")
+
+    assert refused.json()["error"]["code"] == "no_key"
+    assert len(provider.bill()) == 1
+    assert [word for word in (secret, "Private chat", DEEPSEEK_KEY, CUSTOM_KEY) if word in seen] == []
+    assert secret in sweep(admin, "lodger")
+
+
+def test_whoever_takes_a_deleted_accounts_handle_does_not_take_its_data(tavern, admin, stand_in):
+    for _ in range(2):
+        admin.post("/api/users/create", {"handle": "tenant", "name": "Tenant"}).raise_for_status()
+        for _ in range(2):
+            tavern.client("tenant").post(f"{PLUGIN}/api/turn", {})
+        admin.post("/api/users/delete", {"handle": "tenant", "purge": True}).raise_for_status()
+
+    first, again, second, second_again = (seen.headers["X-Bridge-User"] for seen in stand_in.seen)
+    assert first == again == "tenant"
+    assert second == second_again != "tenant"
+
+
+def test_another_program_on_the_sidecars_port_is_named(admin, stand_in):
+    status = admin.choose_sidecar(f"{stand_in.url}/router", TOKEN).json()
+
+    assert (status["state"], status["why"]["code"]) == ("down", "plugin.notBridge")
+
+
+def test_no_broken_answer_or_request_brings_sillytavern_down(tavern, admin, stand_in):
+    for path in RAW_ANSWERS:
+        with suppress(requests.RequestException):
+            admin.post(f"{PLUGIN}/api/{path.removeprefix('/st/')}", {})
+    odd_bodies = [[], {"request": 1}, from_source(["deepseek"]), from_source("deepseek", secret_id={}), {"url": {}}]
+    for route in ("api/turn", "sidecar"):
+        for body in odd_bodies:
+            admin.post(f"{PLUGIN}/{route}", body)
+        broken = admin.post(f"{PLUGIN}/{route}", None, data="{", headers={"Content-Type": "application/json"})
+        assert broken.status_code == 400
+    assert admin.get(f"{PLUGIN}/ui/%00").status_code in (400, 404)
+
+    assert {seen.path for seen in stand_in.seen} >= set(RAW_ANSWERS) - {"/router/st/hello"}
+    assert admin.status()["state"] == "ready"
+    assert "Uncaught exception" not in tavern.log()
 
 
 @pytest.mark.parametrize("path", ["../v1/models", "%2e%2e/v1/models", "..%2Fv1/models", "a\\..\\..\\v1/models"])

@@ -118,13 +118,24 @@ function newTurn(type, visible) {
 function claim(body) {
     if (!isServedSource(body.chat_completion_source) || !Array.isArray(body.messages)) return;
     const prompt = body.messages.map(builtPromptOf).find(Boolean);
-    const latest = building();
-    // A raw generation, which extensions make at any moment, passes no interceptor.
-    const isRaw = !latest || (latest.labelled && !latest.built) || (body.type === 'quiet' && latest.kind !== 'quiet');
-    const turn = /** @type {Turn | undefined} */ (prompt?.building) ?? (isRaw ? undefined : latest) ?? newTurn('quiet', []);
+    const turn = turnOf(prompt, body.type) ?? newTurn('quiet', []);
     unfinished = unfinished.filter(each => each !== turn);
     turn.prompt = prompt;
     claimed.set(turn.id, turn);
     [...claimed.keys()].slice(0, -MOST_CLAIMED).forEach(id => claimed.delete(id));
     body.st_bridge_turn = turn.id;
+}
+
+/**
+ * @param {import('./internals.js').Built | undefined} prompt
+ * @param {string | undefined} type Missing before SillyTavern 1.13.
+ * @returns {Turn | undefined} Nothing for a raw generation, which extensions make at any moment with no interceptor.
+ */
+function turnOf(prompt, type) {
+    const fits = (/** @type {Turn} */ turn) => !type || (type === 'quiet') === (turn.kind === 'quiet');
+    const builtFor = /** @type {Turn | undefined} */ (prompt?.building);
+    // A quiet prompt that is built at the same time as the player's can be taken for it.
+    if (builtFor) return fits(builtFor) ? builtFor : unfinished.findLast(fits) ?? builtFor;
+    const latest = building();
+    return latest && fits(latest) && (latest.built || !latest.labelled) ? latest : undefined;
 }
