@@ -12,6 +12,7 @@ from st_bridge.words import joined, tr
 
 T = TypeVar("T")
 MOST_MODELS_NAMED = 5
+NO_KEY = ("no_key", "key_unreadable")
 NO_LIST = (404, 405)
 
 
@@ -20,7 +21,7 @@ async def check_account(client: Client, connect: Callable[[], Call | None]) -> l
     try:
         call = connect()
     except BridgeError as error:
-        return _stopped_at("key" if error.code == "no_key" else "provider", error)
+        return _stopped_at("key" if error.code in NO_KEY else "provider", error)
     if call is None:
         text = tr(
             "SillyTavern is on a connection that ST Bridge leaves alone; under API Connections, choose Chat Completion"

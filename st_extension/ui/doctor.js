@@ -5,6 +5,7 @@ import { ask, messageOf, request } from './api.js';
 import { button, el, fill, icon } from './dom.js';
 import { connection, context, showDialog } from './host.js';
 import { worded } from './sentence.js';
+import { changedInternals } from './turn.js';
 import { t } from './words.js';
 
 /**
@@ -20,7 +21,7 @@ import { t } from './words.js';
 const ANSWER_MS = 10_000;
 const SIDECAR_MS = 120_000; // it reads the whole database
 const ICONS = { ok: 'circle-check', warn: 'triangle-exclamation', fail: 'circle-xmark', skip: 'circle-minus' };
-const PARTS = { tavern: 'tavern', plugins: 'tavern', loader: 'bridge', sidecar: 'bridge', provider: 'provider' };
+const PARTS = { tavern: 'tavern', plugins: 'tavern', loader: 'bridge', prompts: 'bridge', sidecar: 'bridge', provider: 'provider' };
 
 /** @param {keyof PARTS} link @param {Finding['state']} state @param {string} text @param {string} [facts] @returns {Finding} */
 const finding = (link, state, text, facts = '') => ({ link, state, text, facts, part: PARTS[link], title: t(`doctor.link.${link}`) });
@@ -66,7 +67,7 @@ async function examine() {
         const text = t(response?.status === 404 ? 'doctor.noPlugin' : 'doctor.pluginSilent');
         return [tavern, finding('plugins', 'fail', text, response ? `HTTP ${response.status}` : 'no_answer'), stockConnection()];
     }
-    const here = [finding('plugins', 'ok', t('doctor.pluginRuns')), finding('loader', 'ok', t('doctor.loaded'))];
+    const here = [finding('plugins', 'ok', t('doctor.pluginRuns')), finding('loader', 'ok', t('doctor.loaded')), promptBuilder()];
     if (status.state !== 'ready') {
         const state = status.state === 'down' ? 'fail' : 'warn';
         const text = `${status.why ? worded(status.why) : ''} ${t('doctor.sidecarDown')}`;
@@ -78,6 +79,12 @@ async function examine() {
     } catch (error) {
         return [tavern, ...here, finding('sidecar', 'fail', messageOf(error), 'no_answer'), stockConnection()];
     }
+}
+
+/** What the self-test found when the page was loaded. */
+function promptBuilder() {
+    const missing = changedInternals().join(', ');
+    return missing ? finding('prompts', 'warn', t('notice.changedTavern', { missing }), missing) : finding('prompts', 'ok', t('doctor.promptsKnown'));
 }
 
 /** With no sidecar to ask, what SillyTavern found when it last connected. */
