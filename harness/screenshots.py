@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,7 +37,7 @@ LIGHT_THEME = """:root {
 @click.command()
 @click.option("--all", "folder", type=click.Path(file_okay=False, path_type=Path), help="Put every view here instead.")
 @click.option("--language", type=click.Choice(LANGUAGES), default="en", help="The language for --all.")
-@click.option("--only", default="", help="With --all, only the views whose names start with this.")
+@click.option("--only", default="", help="With --all, only the views whose names match this regex.")
 def main(folder: Path | None, language: str, only: str) -> None:
     """Takes the README's screenshots, or every view in both themes and widths. Chinese needs a CJK font."""
     try:
@@ -49,7 +50,7 @@ def main(folder: Path | None, language: str, only: str) -> None:
                 player = Player(open_tavern(browser, tavern, locale=each, reduced_motion="reduce"))
                 if folder:
                     for view in _views(player, provider, tavern, each):
-                        if view.startswith(only):
+                        if re.search(only, view):
                             _shoot_every_way(player.page, folder, f"{each}-{view}")
                 else:
                     _shoot_for_readme(player, provider, each)
@@ -62,7 +63,8 @@ def _play(player: Player, provider: Provider, language: str) -> None:
     currency = "USD" if language == "en" else "CNY"
     player.ask("settings", {"changes": {"currency": currency}})
     player.ask("settings", {"card": AVATAR, "scope": "card", "changes": {"budget": BUDGET}})
-    player.fill_chat([story["past"][at % len(story["past"])] for at in range(OLD_MESSAGES + 1)])
+    routine = [story["routine"][at % 2].format(day=at // 2 + 1) for at in range(OLD_MESSAGES + 1)]
+    player.fill_chat([*story["past"], *routine])
     for turn in story["turns"]:
         provider.say(content=turn["reply"], reasoning=turn.get("thought", ""))
         player.send(turn["line"])
@@ -91,7 +93,7 @@ def _views(player: Player, provider: Provider, tavern: Tavern, language: str) ->
     yield from _panels(player, "-empty", first_tabs_only=True)
     _play(player, provider, language)
     player.toasts()
-    page.locator("[data-bridge=recalled] > summary").last.click()
+    player.run("$('.last_mes [data-bridge=recalled]').prop('open', true).length")
     yield "chat"
     yield from _panels(player, "")
     with tavern.sidecar_down():
@@ -105,6 +107,9 @@ def _panels(player: Player, state: str, *, first_tabs_only: bool = False) -> Ite
     page = player.page
     page.click("[data-bridge=cost-tab]")
     yield f"costs{state}"
+    for view in [] if first_tabs_only else page.locator("[data-bridge=cost-panel] [data-view]").all()[1:]:
+        view.click()
+        yield f"costs-{view.get_attribute('data-view')}"
     page.click("[data-bridge=cost-tab]")
 
     page.click("#extensions-settings-button .drawer-toggle")
@@ -120,10 +125,13 @@ def _panels(player: Player, state: str, *, first_tabs_only: bool = False) -> Ite
         yield f"drawer-{name}"
         section.locator("summary").first.click()
 
+    seen = set()
     for opener in drawer.locator(".inline-drawer-content > .stb-actions > button").all():
         opener.dispatch_event("click")  # the last dialog may have shut the drawer
         dialog = page.locator("dialog[open] [data-bridge]").first
-        yield from _tabs(page, f"{dialog.get_attribute('data-bridge')}{state}", first_tabs_only)
+        if (name := dialog.get_attribute("data-bridge")) not in seen:
+            seen.add(name)
+            yield from _tabs(page, f"{name}{state}", first_tabs_only)
         page.click("dialog[open] .popup-button-ok")
         dialog.wait_for(state="hidden")
     player.run("$('.drawer:has(.openDrawer) > .drawer-toggle').click().length")

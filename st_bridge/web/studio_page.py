@@ -11,7 +11,8 @@ from st_bridge.web.requests import SERVICES
 PATH = "/studio/"
 COOKIE = "st_bridge_studio"
 UI = Path(str(files("st_extension") / "ui"))
-HEADERS = {"Cache-Control": "no-cache", "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'"}
+POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"  # the Library's portraits come as data
+HEADERS = {"Cache-Control": "no-cache", "Content-Security-Policy": POLICY}
 # Windows takes a file's type from its registry, where scripts are often plain text.
 TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".json": "application/json"}
 
@@ -48,5 +49,5 @@ def _file(path: Path) -> web.StreamResponse:
 
 
 async def _users(request: web.Request) -> web.Response:
-    """The gateway stands in while nobody has played, so that its settings and library can be reached."""
-    return web.json_response({"users": request.app[SERVICES].archive.users() or [gateway.USER]})
+    """The gateway is there even before it has been played, so that its settings and library can be reached."""
+    return web.json_response({"users": list(dict.fromkeys([*request.app[SERVICES].archive.users(), gateway.USER]))})

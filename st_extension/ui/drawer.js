@@ -31,6 +31,7 @@ export function showDrawer() {
     });
     const actions = el('div', { class: 'stb-actions' },
         button(t('studio.title'), () => openStudio()),
+        button(t('library.title'), () => openStudio('library')),
         button(t('inspector.open'), openInspector),
         doctorButton());
 

@@ -42,7 +42,7 @@ export function control(field, save, makeEditor = plainEditor) {
     input.setAttribute('aria-describedby', `${id}-help`);
     const element = el('div', { 'class': `stb-field stb-${kind}`, 'data-setting': name },
         el('label', { for: id, id: `${id}-label` }, t(`setting.${name}`)), reset, input, problem, overruled,
-        el('p', { class: 'stb-hint', id: `${id}-help` }, t(`setting.${name}.help`), ' ',
+        el('p', { class: 'stb-hint', id: `${id}-help` }, t(`setting.${name}.help`),
             el('span', { class: 'stb-price' }, icon('coins'), t(`setting.${name}.cost`))),
         ...more);
     return {

@@ -25,6 +25,8 @@ export class SettingsForm {
         this.asked = 0;
         /** @type {{group: Scope, name: string, control: import('./fields.js').Control}[]} */
         this.controls = [];
+        /** @type {Partial<Record<Scope, HTMLElement>>} */
+        this.resets = {};
         this.switcher = el('div', { 'class': 'stb-toggle stb-scope', 'role': 'group', 'aria-label': t('drawer.scope') },
             .../** @type {Scope[]} */ (['card', 'user']).map(scope => el('button', {
                 'type': 'button', 'class': 'menu_button', 'data-applies': scope, 'click': () => (this.wanted = scope, this.refresh()),
@@ -67,7 +69,12 @@ export class SettingsForm {
         this.scopeHint.textContent = scope === 'card' ? t('drawer.onlyCard', { names }) : t('drawer.everyCard');
         this.groups.disabled = false;
         fill(this.state);
-        this.controls.forEach(each => each.control.show(view, each.group === 'card' ? scope : 'user'));
+        for (const [group, reset] of Object.entries(this.resets)) {
+            const at = group === 'card' ? scope : 'user';
+            const controls = this.controls.filter(each => each.group === group);
+            controls.forEach(each => each.control.show(view, at));
+            reset.hidden = !controls.some(each => view.changed[at].includes(each.name));
+        }
     }
 
     /** @param {Scope} group @param {Record<string, unknown>} changes */
@@ -87,7 +94,7 @@ export class SettingsForm {
         });
         const defaults = Object.fromEntries(this.controls.filter(each => each.group === group).map(each => [each.name, null]));
         // The refresh that follows a failure says what is wrong.
-        const resetAll = confirming(t('drawer.resetAll'), t('drawer.resetAll.yes'), () => this.save(group, defaults).catch(() => {}));
+        const resetAll = this.resets[group] = confirming(t('drawer.resetAll'), t('drawer.resetAll.yes'), () => this.save(group, defaults).catch(() => {}));
         const inside = group === 'card' ? [this.switcher, this.scopeHint, ...parts] : parts;
         return el('fieldset', { 'class': 'stb-group', 'data-group': group }, el('legend', {}, t(`drawer.${group}`)), ...inside, resetAll);
     }

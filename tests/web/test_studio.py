@@ -56,7 +56,7 @@ async def test_the_command_serves_a_running_sidecars_stories(stage, browser):
         url = URL(re.search(r"http://127\.0\.0\.1:\S+", line.decode())[0])
         assert await status(browser.get(url)) == 200
         async with browser.post(url.with_path("/studio/api/users")) as response:
-            assert await response.json() == {"users": ["player"]}
+            assert await response.json() == {"users": ["player", "@gateway"]}
         note = {"chat": chat.name, "text": "It is winter."}
         writing = browser.post(
             url.with_path("/studio/api/tools/remember"), json=note, headers={"X-Bridge-User": "player"}
