@@ -2,7 +2,6 @@
 
 import pytest
 
-from st_bridge.web.requests import ChatMessage
 from st_bridge.web.tavern_labels import Label, labelled_blocks
 
 NOTE = "The fog is thickening."
@@ -20,7 +19,7 @@ def set_the_scene(player):
 
 def blocks_of(posted):
     """The prompt as the sidecar reads it."""
-    messages = [ChatMessage.model_validate(message) for message in posted["request"]["messages"]]
+    messages = posted["request"]["messages"]
     return labelled_blocks(messages, [label and Label.model_validate(label) for label in posted["labels"]])
 
 
