@@ -22,6 +22,14 @@ class OwnPrices:
         # A digest, since a handle need not be a name that a file can have, nor differ by more than letter case.
         self._path = folder / f"{hashlib.sha256(user.encode(errors='surrogatepass')).hexdigest()[:32]}.json"
 
+    def stamp(self) -> object:
+        """Differs once the file has been saved again."""
+        try:
+            status = self._path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
     def read(self) -> PriceFile:
         """A turn is not refused over this file. A damaged one is set aside, and the shared prices hold."""
         try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
+from time import monotonic
 from typing import Any, Self, TypeVar
 
 from st_bridge.ledger.own_prices import OwnPrices, checked_edits
@@ -13,6 +14,7 @@ from st_bridge.ledger.price_file import CHINA, Dated, PriceFile, read_price_file
 
 SHIPPED = Path(__file__).with_name("prices.toml")
 SATURDAY = 5
+RECHECK_SECONDS = 1.0
 DAYS_AHEAD = 31  # longer than any run of holidays
 
 DatedT = TypeVar("DatedT", bound=Dated)
@@ -39,13 +41,20 @@ class Period:
     until: datetime | None
 
 
+@dataclass(frozen=True)
+class _Overlay:
+    prices: "PriceList"
+    stamp: object
+    checked: float
+
+
 class PriceList:
     """The entries of some price files. Where two give the same thing from the same moment, the later one wins."""
 
     def __init__(self, *files: PriceFile, edits_folder: Path | None = None) -> None:
         self._files = files
         self._edits_folder = edits_folder
-        self._users: dict[str, PriceList] = {}
+        self._users: dict[str, _Overlay] = {}
         self._prices = _newest_first(price for file in files for price in file.price)
         self._aliases = _newest_first(alias for file in files for alias in file.alias)
         self._peak_rules = _newest_first(rule for file in files for rule in file.peak)
@@ -61,16 +70,20 @@ class PriceList:
         """These prices under one user's own edits. Whatever prices a user's call asks here first."""
         if self._edits_folder is None:
             return self
-        if user not in self._users:
-            self._users[user] = PriceList(*self._files, OwnPrices(self._edits_folder, user).read())
-        return self._users[user]
+        # The studio edits them from another process. Repricing asks for each row, so the disk is not asked each time.
+        held, now = self._users.get(user), monotonic()
+        if held is None or now - held.checked >= RECHECK_SECONDS:
+            own = OwnPrices(self._edits_folder, user)
+            stamp = own.stamp()
+            prices = held.prices if held and held.stamp == stamp else PriceList(*self._files, own.read())
+            held = self._users[user] = _Overlay(prices, stamp, now)
+        return held.prices
 
     def save(self, user: str, edits: object) -> None:
         """Replace all of a user's edits. `edits` has the shape of `table(user)["own"]`; `{}` takes them all back."""
         assert self._edits_folder is not None, "only a loaded list can be edited"
-        checked = checked_edits(edits)
-        OwnPrices(self._edits_folder, user).write(checked)
-        self._users[user] = PriceList(*self._files, checked)
+        OwnPrices(self._edits_folder, user).write(checked_edits(edits))
+        self._users.pop(user, None)
 
     def table(self, user: str) -> dict[str, dict[str, list[dict[str, Any]]]]:
         """For an editor, as JSON: the `shared` entries and the user's `own`, each with the lists `price`, `alias`,

@@ -7,7 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, FiniteFloat, JsonValue, PositiveFloat, PositiveInt, StringConstraints, TypeAdapter
+from pydantic import (
+    Field,
+    FiniteFloat,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    TypeAdapter,
+)
 
 from st_bridge.providers.data_file import Table, read_data_file
 
@@ -61,6 +70,8 @@ class Profile(Habits):
     needs_key: bool = False
     tells_balance: bool = False
     idle_seconds: Annotated[PositiveFloat, Field(le=86_400)] | None = None
+    # Usage comes last, so a stream that passes the player's limit is read on, unseen, for this long.
+    unseen_tokens: NonNegativeInt = 2_000
     # Whether DeepSeek's request rules hold: prefix completion, and its rules on roles, seeds, JSON and tools.
     deepseek_rules: bool = False
     models: tuple[Word, ...] = ()

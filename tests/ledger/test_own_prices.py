@@ -88,3 +88,13 @@ def test_the_period_and_its_end(tmp_path, now, peak, until):
     period = prices.period("deepseek", at(now))
     assert (period.peak, period.until) == (peak, at(until))
     assert prices.period("ollama", at(now)) is None
+
+
+def test_an_edit_from_another_process_is_taken_up(tmp_path, monkeypatch):
+    monkeypatch.setattr("st_bridge.ledger.prices.RECHECK_SECONDS", 0)
+    sidecar, studio = PriceList.load(tmp_path), PriceList.load(tmp_path)
+    before = miss(sidecar, "ann")
+    for edits, expected in (({"price": [EDIT]}, Decimal("0.2")), ({}, before)):
+        studio.save("ann", edits)
+        assert miss(sidecar, "ann") == expected
+        assert sidecar.for_user("ann") is sidecar.for_user("ann")
