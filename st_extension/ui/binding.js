@@ -74,7 +74,7 @@ function genderEditor(_field, save) {
 }
 
 /**
- * The choices are fetched each time that the list comes into view. One that is ticked but gone stays, to be unticked.
+ * The choices are fetched again each time that the list comes into view. One that is ticked but gone stays, to be unticked.
  * @param {string} name The setting.
  * @param {() => Promise<Choice[]>} offered
  * @param {import('./fields.js').Save} save
@@ -129,7 +129,8 @@ function checklist(name, offered, save) {
         show(/** @type {string[]} */ value) {
             if (saving) return;
             ticked = value;
-            draw();
+            if (choices || element.hidden) draw();
+            else load();
         },
     };
 }
