@@ -20,7 +20,7 @@ async def test_they_go_in_the_head_of_that_card_alone(stage, labelled):
     chat = stage.tavern(card=prose(300), request=NAMES, labelled=labelled)
     await chat.set("card", skills=["pace"], player_gender="non-binary")
     first, second = await chat.play(2)
-    added = "Ann's gender: non-binary\n\n<skill name=\"pace\">\nLet Ann lead Mira.\n</skill>"
+    added = 'Ann\'s gender: non-binary\n\n<skill name="pace">\nLet Ann lead Mira.\n</skill>'
     assert added in first.request["messages"][0]["content"].partition(chat.setup.card)[2]
     assert second.text.startswith(first.text)
     assert "<skill" not in (await chat.say(speaker="other.png")).text

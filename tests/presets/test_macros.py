@@ -20,7 +20,10 @@ def macros(seed="", **fields):
         ("{{description}}", "Mira is tall."),
         ("a{{// a note on {{char}}}}b{{noop}}{{newline}}c", "ab\nc"),
         ("a\n\n{{trim}}\nb", "ab"),
-        ("{{weekday}} {{date}} {{time}} {{isodate}} {{time_UTC+8}}", "Saturday March 7, 2026 3:04 PM 2026-03-07 11:04 PM"),
+        (
+            "{{weekday}} {{date}} {{time}} {{isodate}} {{time_UTC+8}}",
+            "Saturday March 7, 2026 3:04 PM 2026-03-07 11:04 PM",
+        ),
         ("{{random:{{char}},Mira}} {{pick::a, b::a, b}} {{roll:3d1+2}}", "Mira a, b 5"),
         ("{{setvar::gold::2}}{{addvar::gold::3}}{{incvar::gold}} {{getvar::gold}}", "6 6"),
         ('{"a": {"b": 1}} {{{char}}} {{open', '{"a": {"b": 1}} {Mira} {{open'),
@@ -43,7 +46,8 @@ def test_a_roll_follows_its_seed_and_a_pick_never_changes():
 
 
 @pytest.mark.parametrize(
-    "text", ["{{a}}", "{{self}}", "{{setvar::x::ab}}" + "{{setvar::x::{{getvar::x}}{{getvar::x}}}}" * 60 + "{{getvar::x}}"]
+    "text",
+    ["{{a}}", "{{self}}", "{{setvar::x::ab}}" + "{{setvar::x::{{getvar::x}}{{getvar::x}}}}" * 60 + "{{getvar::x}}"],
 )
 def test_macros_that_multiply_stop_at_the_limit(text):
     resolver = macros(a="{{b}}" * 300, b="{{c}}" * 300, c="x" * 300, self="{{self}}")
@@ -51,7 +55,9 @@ def test_macros_that_multiply_stop_at_the_limit(text):
 
 
 def test_any_text_resolves():
-    pieces = "{{ {{ }} }} { : :: , roll random pick setvar getvar addvar trim a 9 d time_utc+ 99 inf nan ² \n 米".split(" ")
+    pieces = "{{ {{ }} }} { : :: , roll random pick setvar getvar addvar trim a 9 d time_utc+ 99 inf nan ² \n 米".split(
+        " "
+    )
     chance = random.Random(1)
     for _ in range(2_000):
         text = "".join(chance.choices(pieces, k=chance.randint(1, 14)))

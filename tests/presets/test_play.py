@@ -50,7 +50,10 @@ async def test_the_official_client_plays_it_whole_streamed_and_with_tools(bridge
         async with client.chat.completions.stream(model="bard-mira", messages=chat, tools=[tool("roll")]) as stream:
             (call,) = (await stream.get_final_completion()).choices[0].message.tool_calls
         asked = {"id": call.id, "type": "function", "function": {"name": call.function.name, "arguments": "{}"}}
-        chat += [{"role": "assistant", "tool_calls": [asked]}, {"role": "tool", "tool_call_id": call.id, "content": "17"}]
+        chat += [
+            {"role": "assistant", "tool_calls": [asked]},
+            {"role": "tool", "tool_call_id": call.id, "content": "17"},
+        ]
         sandbox.say(Script("Seventeen."))
         assert (await ask(chat, tools=[tool("roll")])).choices[0].message.content == "Seventeen."
 
@@ -97,7 +100,9 @@ async def test_sections_can_be_listed_or_the_persona_can_stand_alone(shelve, lib
     shelve(entries=[ALWAYS, HARBOUR], skills=["slow-burn"], complete=True)
     answer, request = await play(SYSTEM, "The harbour, then?")
     assert flat(request).startswith("<system>Mira keeps the inn")
-    assert not [text for text in ("You play", "Magic", "freezes", "move first", "paragraph", "short") if text in flat(request)]
+    assert not [
+        text for text in ("You play", "Magic", "freezes", "move first", "paragraph", "short") if text in flat(request)
+    ]
     assert list(answer.problems) == ["client_left_out"]
 
 
@@ -152,7 +157,12 @@ async def test_unknown_macros_are_reported_and_the_players_text_is_left_alone(sh
 
 
 async def test_a_chinese_card_is_framed_in_chinese(shelve, play):
-    shelve("米拉", card={"name": "米拉", "description": "她在山脚下经营一家客栈，" * 9}, player="阿青", player_gender="male")
+    shelve(
+        "米拉",
+        card={"name": "米拉", "description": "她在山脚下经营一家客栈，" * 9},
+        player="阿青",
+        player_gender="male",
+    )
     assert in_order(flat((await play("你好", model="bard-米拉"))[1]), "扮演米拉", "阿青是男性")
 
 
@@ -171,7 +181,11 @@ async def test_tools_can_be_off_or_listed(shelve, play, tools, offered):
 async def test_the_route_budget_and_model_are_the_presets_unless_the_request_says(shelve, play):
     shelve(route="deep", budget=3_000, model="deepseek-v4-pro")
     answer, request = await play("Hello")
-    assert (answer.report["route"]["name"], answer.report["budget"], request["model"]) == ("deep", 3_000, "deepseek-v4-pro")
+    assert (answer.report["route"]["name"], answer.report["budget"], request["model"]) == (
+        "deep",
+        3_000,
+        "deepseek-v4-pro",
+    )
     answer, _ = await play("Hello there", enable_thinking=False, context_budget=5_000)
     assert (answer.report["route"]["name"], answer.report["budget"]) == ("fast", 5_000)
 
@@ -239,4 +253,7 @@ async def test_a_local_model_gets_one_system_message(start_bridge, host, shelve)
     shelve(model="llama-3")
     await doors.gateway(model="bard-mira")
     assert host.bodies[0]["model"] == "llama-3"
-    assert [(each["role"], *each.keys() - {"role", "content"}) for each in host.bodies[0]["messages"]] == [("system",), ("user",)]
+    assert [(each["role"], *each.keys() - {"role", "content"}) for each in host.bodies[0]["messages"]] == [
+        ("system",),
+        ("user",),
+    ]

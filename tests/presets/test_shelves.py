@@ -57,7 +57,9 @@ def test_a_mistake_is_named(library, text, cause):
     assert "Old Tom.YML" in raised.value.message
 
 
-@pytest.mark.parametrize("text", ["a: b # c", "第一行\n  第二行", "'\"", "{{user}}", "a\x1b\u2028b", "yes", "- x\n\n\ty"])
+@pytest.mark.parametrize(
+    "text", ["a: b # c", "第一行\n  第二行", "'\"", "{{user}}", "a\x1b\u2028b", "yes", "- x\n\n\ty"]
+)
 def test_what_is_saved_reads_back(library, text):
     preset = Preset(card="a", player=text, instructions=text, tools=(text,), sections=("lore",))
     assert Presets(library).get(Presets(library).save("One", preset)) == preset
@@ -77,7 +79,11 @@ def test_a_failed_write_leaves_the_old_file(library, monkeypatch):
 
 
 def test_skills_are_found_at_any_depth_and_stay_inside_their_folders(library, tmp_path):
-    files = {"pack/a/skill.md": "\ufeff" + SKILL.replace("\n", "\r\n"), "pack/a/notes/x.txt": "x", "pack/b/SKILL.md": "# Be terse"}
+    files = {
+        "pack/a/skill.md": "\ufeff" + SKILL.replace("\n", "\r\n"),
+        "pack/a/notes/x.txt": "x",
+        "pack/b/SKILL.md": "# Be terse",
+    }
     data, skills = zipped({**files, "pack/a/../../../../out.txt": "x", "pack/a/.git/config": "x"}), Skills(library)
     assert skills.import_file(data, "pack.zip") == skills.import_file(data, "pack.zip") == ["slow-burn", "b"]
     assert (skills.get("slow-burn").body, skills.get("b").description) == ("Go slowly.", "Be terse")
@@ -105,7 +111,11 @@ def test_a_bad_zip_adds_nothing(library, files, cause):
 def test_a_damaged_file_ends_in_a_result_or_a_sentence():
 
     chance, refused = random.Random(3), 0
-    cases = [(read_preset, BY_HAND.encode()), (skills_in_file, SKILL.encode()), (skills_in_file, zipped({"a/SKILL.md": SKILL}))]
+    cases = [
+        (read_preset, BY_HAND.encode()),
+        (skills_in_file, SKILL.encode()),
+        (skills_in_file, zipped({"a/SKILL.md": SKILL})),
+    ]
     for read, whole in cases * 60:
         data = bytearray(whole)
         for _ in range(chance.randint(1, 4)):
