@@ -11,6 +11,7 @@ from st_bridge.config import Config
 from st_bridge.errors import BridgeError
 from st_bridge.services import Services
 from st_bridge.web import (
+    binding,
     costs,
     doctor,
     drawer,
@@ -55,7 +56,7 @@ def create_app(config: Config, make_services: Callable[[Config], Services] = Ser
     app.on_response_prepare.append(guards.add_browser_headers)
     app.cleanup_ctx.append(lifetime)
     app.router.add_get("/health", _health)
-    for module in (gateway, tavern, panels, drawer, costs, inspector, thoughts, studio, library, doctor):
+    for module in (gateway, tavern, panels, drawer, binding, costs, inspector, thoughts, studio, library, doctor):
         app.add_routes(module.routes)
     add_studio(app)
     add_storage_guard(app)
