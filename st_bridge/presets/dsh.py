@@ -89,7 +89,7 @@ def _persona(loaded: Loaded, macros: Macros, constant: list[Verdict], *, with_sk
 
 
 def _skill_files(library: Library, loaded: Loaded, macros: Macros) -> dict[str, bytes]:
-    files = {}
+    files: dict[str, bytes] = {}
     for id, skill in loaded.skills.items() if loaded.preset.sends("skills") else ():
         name = _ascii_name(id)
         front = {key: value for key, value in skill.front.items() if key not in _REFUSED_FIELDS}

@@ -21,7 +21,7 @@ def own_answer(answer: Answer, model: str, *, stream: bool) -> web.Response:
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
         whole = {**frame, "object": "chat.completion", "choices": [choice], "usage": NO_USAGE}
         return web.json_response(whole, headers=headers)
-    chunks = [
+    chunks: list[dict[str, object]] = [
         {"choices": [{"index": 0, "delta": message, "finish_reason": None}]},
         {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": NO_USAGE},
     ]

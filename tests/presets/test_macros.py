@@ -55,9 +55,33 @@ def test_macros_that_multiply_stop_at_the_limit(text):
 
 
 def test_any_text_resolves():
-    pieces = "{{ {{ }} }} { : :: , roll random pick setvar getvar addvar trim a 9 d time_utc+ 99 inf nan ² \n 米".split(
-        " "
-    )
+    pieces = [
+        "{{",
+        "{{",
+        "}}",
+        "}}",
+        "{",
+        ":",
+        "::",
+        ",",
+        "roll",
+        "random",
+        "pick",
+        "setvar",
+        "getvar",
+        "addvar",
+        "trim",
+        "a",
+        "9",
+        "d",
+        "time_utc+",
+        "99",
+        "inf",
+        "nan",
+        "²",
+        "\n",
+        "米",
+    ]
     chance = random.Random(1)
     for _ in range(2_000):
         text = "".join(chance.choices(pieces, k=chance.randint(1, 14)))
