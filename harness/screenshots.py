@@ -3,27 +3,29 @@
 import io
 import json
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 from PIL import Image
-from playwright.sync_api import Page
+from playwright.sync_api import Locator, Page
 
 from harness.browser import launch_chromium, open_tavern
-from harness.card import AVATAR
 from harness.player import Player
-from harness.process import PROJECT, HarnessError
+from harness.process import PROJECT, HarnessError, Process
 from harness.provider import Provider
 from harness.tavern import Tavern
 from st_bridge.words import LANGUAGES
 
 STORY = json.loads(Path(__file__).with_name("screenshot_story.json").read_bytes())
 README_SHOTS = {"en": "screenshot.png", "zh-cn": "screenshot.zh-CN.png"}
-README_SIZE = (1400, 640)
+README_SIZE = (1400, 760)
+BLANK_MARGIN = 340
 SIZES = {"desktop": (1400, 900), "phone": (390, 844)}
-OLD_MESSAGES = 200
-BUDGET = 6_000  # small enough for the story to have scenes and recall
+OLD_MESSAGES = 300
+CONTEXT = 8_192  # which the story has outgrown, so that it has scenes and recall
+README_TURNS = 20  # more of them, for the chart
 # SillyTavern ships dark themes only. These are the colours that a player picks under User Settings.
 LIGHT_THEME = """:root {
     --SmartThemeBodyColor: #222 !important; --SmartThemeEmColor: #555 !important;
@@ -58,14 +60,15 @@ def main(folder: Path | None, language: str, only: str) -> None:
         raise click.ClickException(str(error)) from error
 
 
-def _play(player: Player, provider: Provider, language: str) -> None:
+def _play(player: Player, provider: Provider, language: str, more_turns: int = 0) -> None:
     story = STORY[language[:2]]
     currency = "USD" if language == "en" else "CNY"
     player.ask("settings", {"changes": {"currency": currency}})
-    player.ask("settings", {"card": AVATAR, "scope": "card", "changes": {"budget": BUDGET}})
+    player.set("openai_max_context", CONTEXT)
     routine = [story["routine"][at % 2].format(day=at // 2 + 1) for at in range(OLD_MESSAGES + 1)]
     player.fill_chat([*story["past"], *routine])
-    for turn in story["turns"]:
+    chores = [{"line": routine[1], "reply": routine[2 * day]} for day in range(more_turns)]
+    for turn in [*chores, *story["turns"]]:
         provider.say(content=turn["reply"], reasoning=turn.get("thought", ""))
         player.send(turn["line"])
         player.wait_for_scene_calls()
@@ -74,14 +77,15 @@ def _play(player: Player, provider: Provider, language: str) -> None:
 def _shoot_for_readme(player: Player, provider: Provider, language: str) -> None:
     page = player.page
     page.click("[data-bridge=welcome] button")
-    _play(player, provider, language)
+    _play(player, provider, language, README_TURNS)
     player.toasts()
     page.set_viewport_size({"width": README_SIZE[0], "height": README_SIZE[1]})
     page.click("[data-bridge=cost-tab]")
     page.locator("[data-bridge=cost-panel] [data-figure]").first.wait_for()
     _settle(page)
     path = PROJECT / "docs" / "images" / README_SHOTS[language]
-    Image.open(io.BytesIO(page.screenshot())).convert("RGB").quantize(128).save(path, optimize=True)
+    shot = Image.open(io.BytesIO(page.screenshot())).crop((BLANK_MARGIN, 0, *README_SIZE))
+    shot.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(path, optimize=True)
     click.echo(path)
 
 
@@ -101,15 +105,28 @@ def _views(player: Player, provider: Provider, tavern: Tavern, language: str) ->
         yield "chat-down"
         player.toasts()
         yield from _panels(player, "-down", first_tabs_only=True)
+    yield from _own_page(page, tavern)
+
+
+def _own_page(page: Page, tavern: Tavern) -> Iterator[str]:
+    command = [sys.executable, "-m", "st_bridge", "studio", "--home", str(tavern.bridge_home)]
+    studio = Process("The studio", command, tavern.root / "studio.log", PROJECT, tavern.env)
+    try:
+        page.goto(studio.wait_for_output(r"(http://127\.0\.0\.1:\S+)\s", timeout=60)[1])
+        page.locator("[data-studio-section]").first.wait_for()
+        yield from _tabs(page.locator("main"), "page", first_only=True)
+    finally:
+        studio.stop()
 
 
 def _panels(player: Player, state: str, *, first_tabs_only: bool = False) -> Iterator[str]:
     page = player.page
     page.click("[data-bridge=cost-tab]")
     yield f"costs{state}"
-    for view in [] if first_tabs_only else page.locator("[data-bridge=cost-panel] [data-view]").all()[1:]:
+    for view in [] if first_tabs_only else page.locator("[data-cost-view]").all()[1:]:
         view.click()
-        yield f"costs-{view.get_attribute('data-view')}"
+        yield f"costs-{view.get_attribute('data-cost-view')}"
+    page.locator("[data-cost-view]").first.click()
     page.click("[data-bridge=cost-tab]")
 
     page.click("#extensions-settings-button .drawer-toggle")
@@ -131,22 +148,22 @@ def _panels(player: Player, state: str, *, first_tabs_only: bool = False) -> Ite
         dialog = page.locator("dialog[open] [data-bridge]").first
         if (name := dialog.get_attribute("data-bridge")) not in seen:
             seen.add(name)
-            yield from _tabs(page, f"{name}{state}", first_tabs_only)
+            yield from _tabs(dialog, f"{name}{state}", first_tabs_only)
         page.click("dialog[open] .popup-button-ok")
         dialog.wait_for(state="hidden")
     player.run("$('.drawer:has(.openDrawer) > .drawer-toggle').click().length")
 
 
-def _tabs(page: Page, name: str, first_only: bool) -> Iterator[str]:
-    sections = page.locator("dialog[open] [data-studio-section]").all()
+def _tabs(within: Locator, name: str, first_only: bool) -> Iterator[str]:
+    sections = within.locator("[data-studio-section]").all()
     if not sections:
         yield name
     for section in sections:
         section.click()
-        _settle(page)
+        _settle(within.page)
         title = f"{name}-{section.get_attribute('data-studio-section')}"
         yield title
-        for tab in [] if first_only else page.locator("dialog[open] [data-tab]").all()[1:]:
+        for tab in [] if first_only else within.locator("[data-tab]").all()[1:]:
             tab.click()
             yield f"{title}-{tab.get_attribute('data-tab')}"
 
@@ -159,8 +176,7 @@ def _bring_to_top(page: Page, selector: str) -> None:
 def _settle(page: Page) -> None:
     page.wait_for_timeout(600)
     page.evaluate("""() => {
-        const chat = document.querySelector('#chat');
-        chat.scrollTop = chat.scrollHeight;
+        document.querySelector('#chat')?.scrollTo(0, 1e9);
         if (globalThis.shotTop?.checkVisibility()) shotTop.scrollIntoView({ block: 'start' });
     }""")
 
@@ -173,6 +189,7 @@ def _shoot_every_way(page: Page, folder: Path, name: str) -> None:
         page.set_viewport_size({"width": width, "height": height})
         _settle(page)
         for theme, style in {"dark": None, "light": LIGHT_THEME}.items():
+            page.emulate_media(color_scheme="light" if style else "dark")  # for the sidecar's own page
             page.screenshot(path=folder / f"{name}.{device}.{theme}.png", style=style, animations="disabled")
     devtools.detach()
     click.echo(name)

@@ -22,7 +22,7 @@ export function openInspector() {
 
 /** @param {{prompt: any, misses: any[], exact_counts: boolean}} answer */
 function draw({ prompt, misses, exact_counts: exact }) {
-    if (!prompt) return [el('p', { class: 'stb-hint' }, t('inspector.empty')), ...drawMisses(misses)];
+    if (!prompt) return [el('p', { class: 'stb-hint' }, t('inspector.empty')), ...misses.length ? drawMisses(misses) : []];
     const figures = { tokens: number(prompt.tokens), budget: number(prompt.budget ?? 0), hits: number(prompt.predicted_hits) };
     return [
         el('p', {}, t(prompt.budget ? 'inspector.size' : 'inspector.sizeUnbudgeted', figures), !exact && ` ${t('inspector.estimated')}`),
