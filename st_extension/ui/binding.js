@@ -30,7 +30,7 @@ export function bindingEditors({ ask, hostTools = () => [], openLibrary }) {
                 ...(await ask('binding', {})).tools,
             ];
             const list = checklist('tool_list', offered, save);
-            const input = el('select', { class: 'text_pole', change: () => save(input.value === 'all' ? null : []) },
+            const input = el('select', { class: 'text_pole', change: event => save(event.target.value === 'all' ? null : []) },
                 ...['all', 'listed'].map(value => el('option', { value }, t(`binding.tools.${value}`))));
             return {
                 input,
@@ -47,7 +47,7 @@ export function bindingEditors({ ask, hostTools = () => [], openLibrary }) {
 
 /** @type {MakeEditor} */
 function genderEditor(_field, save) {
-    const own = el('input', { 'class': 'text_pole', 'type': 'text', 'maxlength': 100, 'aria-label': t('binding.gender.own'), 'change': () => save(own.value.trim() || null) });
+    const own = el('input', { 'class': 'text_pole', 'type': 'text', 'maxlength': 100, 'aria-label': t('binding.gender.own'), 'change': event => save(event.target.value.trim() || null) });
     const row = el('p', { hidden: true }, own);
     const input = el('select', { class: 'text_pole', change: choose },
         ...['', ...GENDERS, 'own'].map(value => el('option', { value }, t(`binding.gender.${value || 'none'}`))));
