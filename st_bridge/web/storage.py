@@ -32,7 +32,7 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     under_way.add(ended := asyncio.get_running_loop().create_future())
     try:
         response = await handler(request)
-        await db.until_scrubbed()  # an erasure is confirmed only once the text is off the disk
+        await db.until_scrubbed()  # an erasure is answered only after the file has been rebuilt
         return response
     finally:
         under_way.remove(ended)

@@ -67,6 +67,11 @@ async function examine() {
         const text = t(response?.status === 404 ? 'doctor.noPlugin' : 'doctor.pluginSilent');
         return [tavern, finding('plugins', 'fail', text, response ? `HTTP ${response.status}` : 'no_answer'), stockConnection()];
     }
+    return examineSidecar(tavern, status);
+}
+
+/** @param {Finding} tavern @param {any} status The plugin's. @returns {Promise<Finding[]>} */
+async function examineSidecar(tavern, status) {
     const here = [finding('plugins', 'ok', t('doctor.pluginRuns')), finding('loader', 'ok', t('doctor.loaded')), promptBuilder()];
     if (status.state !== 'ready') {
         const state = status.state === 'down' ? 'fail' : 'warn';
@@ -74,7 +79,7 @@ async function examine() {
         return [tavern, ...here, finding('sidecar', state, text, status.why?.code ?? status.state), stockConnection()];
     }
     try {
-        const [judged, ...rest] = (await ask('doctor', { tavern_version: version, request: connection() }, SIDECAR_MS)).findings;
+        const [judged, ...rest] = (await ask('doctor', { tavern_version: tavern.facts, request: connection() }, SIDECAR_MS)).findings;
         return [judged, ...here, ...rest];
     } catch (error) {
         return [tavern, ...here, finding('sidecar', 'fail', messageOf(error), 'no_answer'), stockConnection()];
