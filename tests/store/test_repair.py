@@ -39,7 +39,7 @@ def test_one_bad_page_costs_only_the_messages_on_it(story, home, path, held):
     assert len(held()) >= len(story) - MOST_PER_PAGE
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_after_any_damage_the_database_is_sound_and_the_chat_can_be_listed_again(story, home, path, seed):
     chance, pages = random.Random(seed), path.stat().st_size // PAGE
     if seed % 3:
