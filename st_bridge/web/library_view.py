@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from st_bridge.cards import Card, Entry, Lorebook
 from st_bridge.cards.limits import PIXELS
 from st_bridge.errors import BridgeError
-from st_bridge.library import FileCache, Library, Listed
+from st_bridge.library import FileCache, Library, Listed, safe_name
 from st_bridge.lorebook import Cast, Said, scan, title_of
 from st_bridge.presets import (
     SECTIONS,
@@ -28,6 +28,7 @@ from st_bridge.presets import (
     survey,
 )
 from st_bridge.prose import shorten
+from st_bridge.web.gateway import USER
 from st_bridge.web.requests import Key
 
 T = TypeVar("T")
@@ -74,6 +75,7 @@ def shelves(library: Library) -> dict[str, Any]:
         "presets": _rows(Presets(library).all(), lambda preset: {"card": preset.card}),
         "new_preset": Preset(card="-").model_dump(mode="json", exclude={"card"}),
         "sections": SECTIONS,
+        "is_gateway": library.user == USER,  # a preset can continue only the gateway's own chats
     }
 
 
@@ -132,8 +134,19 @@ def skill(library: Library, named: Named) -> dict[str, Any]:
 
 
 def preset(library: Library, named: Named) -> dict[str, Any]:
+    held = Presets(library).get(named.id)
+
+    def ids(names: Iterable[str], shelved: list[str]) -> list[str]:
+        """One that was written by hand may have names in their place."""
+        return [name if name in shelved else safe_name(name, name) for name in names]
+
+    chosen = {
+        "card": ids([held.card], library.cards.ids())[0],
+        "lorebooks": ids(held.lorebooks, library.books.ids()),
+        "skills": ids(held.skills, []),
+    }
     return {
-        "values": Presets(library).get(named.id).model_dump(mode="json"),
+        "values": held.model_dump(mode="json") | chosen,
         "model": model_name(library.folder.parent.parent, library.user, named.id),
         "problems": preset_problems(library, named.id),
     }

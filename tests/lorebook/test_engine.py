@@ -1,5 +1,7 @@
 """What fires on one turn, and why."""
 
+import random
+
 import pytest
 
 from st_bridge.cards import Card, Entry, Logic, Lorebook, Trigger
@@ -105,6 +107,7 @@ def test_the_budget_cuts_by_rank_and_spares_constant_entries():
     sizes = [{"keys": ["a"], "order": -at, "content": "x" * size} for at, size in enumerate([3_000, 3_000, 1, 1])]
     sizes[3]["ignore_budget"] = True
     assert reasons(book(*sizes), "a") == ["key", "key", "over_budget", "key"]
+    assert reasons(book(*sizes[:2], sizes[3] | {"order": 1}), "a") == ["key", "over_budget", "key"]
     huge = book({"keys": ["a"], "content": "x" * 7_000, "priority": 1}, {"keys": ["a"]})
     assert reasons(huge, "a") == ["key", "over_budget"]
 
@@ -184,3 +187,16 @@ def test_many_slow_patterns_share_one_limit():
     assert [verdict.id for verdict in result.fired] == ["b.300"]
     assert len(result.notices) < 100
     assert result.notices[-1].code == "lore_time"
+
+
+def test_any_pattern_is_either_used_or_named():
+    pieces = [*"a山😀.^$|*{()[]-\\\n", "+?", "{2}", "{9,1}", "(?:", "(?<n>", "(?<=", "(?i:", "[^"]
+    pieces += ["\\" + each for each in (*"018bwc", "k<n>", "x4", "u{110000}", "uD83D", "p{Han}", "p{Nope}")]
+    dice = random.Random(3)
+    keys = [
+        f"/{''.join(dice.choices(pieces, k=dice.randint(1, 6)))}/{dice.choice(['', 'iu', 'my'])}" for _ in range(1_500)
+    ]
+    result = scan(book(*({"keys": [key]} for key in keys)), chat("a 山 aa\n😀"), Options(most_entries=len(keys)))
+    named = {notice.subject for notice in result.notices}
+    assert min(len(named), len(result.fired)) > 20
+    assert not named & {each.id for each in result.fired}

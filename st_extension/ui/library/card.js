@@ -4,7 +4,7 @@ import { el } from '../dom.js';
 import { hint } from '../studio/parts.js';
 import { number, t } from '../words.js';
 import { bookEditor } from './book.js';
-import { deletingItem, downloading, folded, portrait } from './parts.js';
+import { chatName, deletingItem, downloading, folded, portrait } from './parts.js';
 
 /** @typedef {import('./parts.js').Desk} Desk */
 
@@ -44,6 +44,6 @@ function exporting(desk, id, chats) {
         ...FORMATS.map(value => el('option', { value }, value.toUpperCase().replace('-', ' '))));
     const chat = el('select', { 'class': 'text_pole', 'aria-label': t('library.card.layers') },
         el('option', { value: '' }, t('library.card.layers.none')),
-        ...chats.map(each => el('option', { value: each.id }, t('library.card.layers.of', { chat: [each.card.replace(/\.png$/i, ''), each.name || each.id].filter(Boolean).join(' · ') }))));
+        ...chats.map(each => el('option', { value: each.id }, t('library.card.layers.of', { chat: chatName(each) }))));
     return [format, chats.length > 0 && chat, downloading(desk, t('library.download'), () => ({ shelf: 'cards', id, format: format.value, chat: chat.value }))];
 }

@@ -1,12 +1,11 @@
 // The studio's Library: a user's cards, lorebooks, skills and presets. It knows nothing of SillyTavern.
 
-import { button, el, fill } from '../dom.js';
+import { button, el, failure, fill } from '../dom.js';
 import { hint, link } from '../studio/parts.js';
 import { t } from '../words.js';
 import { bookPage, newBookPage } from './book.js';
 import { cardPage } from './card.js';
 import { dropZone } from './incoming.js';
-import { problem } from './parts.js';
 import { presetPage } from './preset.js';
 import { shelfPage } from './shelf.js';
 import { skillPage } from './skill.js';
@@ -54,13 +53,13 @@ export class Library {
         return !unsaved.length;
     }
 
-    /** @param {Shelf} shelf */
+    /** @param {Shelf} shelf @returns {Promise<void>} */
     list = shelf => this.show(shelf, async () => {
         const all = await this.ask('list');
         return shelfPage(this, shelf, all, BLANK[shelf] && button(t(`library.${shelf}.new`), () => this.open(shelf)));
     });
 
-    /** @param {Shelf} shelf @param {string} [id] With none, the form for a new one. */
+    /** @param {Shelf} shelf @param {string} [id] With none, the form for a new one. @returns {Promise<void>} */
     open = (shelf, id) => this.show(shelf, async () => [
         el('div', {}, link(t(`library.${shelf}.back`), () => this.mayLeave() && this.list(shelf), 'back')),
         ...await (id ? PAGES[shelf](this, id) : BLANK[shelf]?.(this) ?? []),
@@ -74,7 +73,7 @@ export class Library {
         // Whatever was pressed is about to go, and the keyboard would be left at the top of the page.
         if (this.body.contains(document.activeElement)) this.body.focus({ preventScroll: true });
         fill(this.body, hint(t('common.loading')));
-        const page = await make().catch(error => [problem(error.message), button(t('library.retry'), () => this.show(shelf, make))]);
+        const page = await make().catch(error => [failure(error, () => this.show(shelf, make))]);
         if (mine === this.shown) fill(this.body, ...page);
     }
 }

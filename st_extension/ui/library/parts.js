@@ -1,7 +1,6 @@
 // Small pieces that the Library's pages share.
 
-import { button, el, fill } from '../dom.js';
-import { link } from '../studio/parts.js';
+import { button, confirming, el, fill } from '../dom.js';
 import { number, t } from '../words.js';
 
 /**
@@ -33,15 +32,15 @@ export function action(label, work) {
     return el('span', { class: 'stb-actions' }, control, failure);
 }
 
-/** Deleting cannot be undone, so it takes a second click. @param {() => Promise<unknown>} remove */
+/** @param {() => Promise<unknown>} remove */
 export function deleting(remove) {
-    const holder = el('span', { class: 'stb-actions' });
-    const offer = () => fill(holder, button(t('library.delete'), () => (ask(), holder.querySelector('button')?.focus())));
-    const ask = () => fill(holder, el('span', { class: 'stb-problem' }, t('studio.sure')),
-        link(t('common.cancel'), () => (offer(), holder.querySelector('button')?.focus())), action(t('library.delete.yes'), remove));
-    offer();
-    return holder;
+    const refusal = el('span', { class: 'stb-problem', role: 'alert' });
+    const confirmed = () => (fill(refusal), remove().catch(error => fill(refusal, error.message)));
+    return el('div', { class: 'stb-actions' }, confirming(t('library.delete'), t('library.delete.yes'), confirmed), refusal);
 }
+
+/** @param {{id: string, name: string, card: string}} chat */
+export const chatName = chat => [chat.card.replace(/\.png$/i, ''), chat.name || chat.id].filter(Boolean).join(' · ');
 
 /** @param {Desk} desk @param {Shelf} shelf @param {string} id */
 export const deletingItem = (desk, shelf, id) => deleting(() => desk.ask('remove', { shelf, id }).then(() => desk.list(shelf)));

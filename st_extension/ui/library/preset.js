@@ -4,7 +4,7 @@ import { el, fill } from '../dom.js';
 import { hint } from '../studio/parts.js';
 import { t } from '../words.js';
 import { form, named } from './form.js';
-import { deletingItem, downloading, problem } from './parts.js';
+import { chatName, deletingItem, downloading, problem } from './parts.js';
 import { trial } from './trial.js';
 
 /** @typedef {import('./form.js').Values} Values */
@@ -13,7 +13,7 @@ const GENDERS = ['', 'male', 'female'];
 
 /** @param {import('./parts.js').Desk} desk @param {string} [id] */
 export async function presetPage(desk, id) {
-    const [all, preset] = await Promise.all([desk.ask('list'), id && desk.ask('preset', { id })]);
+    const [all, chats, preset] = await Promise.all([desk.ask('list'), desk.chats(), id && desk.ask('preset', { id })]);
     if (!id && !all.cards.length) return [hint(t('library.preset.noCards'))];
     const values = id ? preset.values : all.new_preset;
     const problems = el('div', {}, ...id ? preset.problems.map(problem) : []);
@@ -35,7 +35,7 @@ export async function presetPage(desk, id) {
     return [
         el('h3', {}, id ?? t('library.presets.new')),
         id && el('p', { 'data-model': true }, ...preset.model ? [t('library.preset.plays'), ' ', el('code', {}, preset.model)] : [t('library.preset.private')]),
-        form('library.preset', fields(all, values), { name: id, ...asShown(values) }, save, ...actions),
+        form('library.preset', fields({ ...all, chats: chats.map(chat => ({ id: chat.id, name: chatName(chat) })) }, values), { name: id, ...asShown(values) }, save, ...actions),
         problems,
         tried?.element,
     ];
@@ -53,7 +53,7 @@ function fields(all, values) {
         { name: 'gender', kind: 'choice', choices: named('library.preset.gender', ['unspecified', 'male', 'female', 'own']) },
         { name: 'own_gender', kind: 'text', attributes: { required: true, maxlength: 100 }, when: now => now.gender === 'own' },
         { name: 'player_description', kind: 'prose', attributes: { rows: 2 } },
-        { name: 'route', kind: 'choice', choices: named('route', ['auto', 'deep', 'fast', 'off']) },
+        { name: 'route', kind: 'choice', choices: named('setting.route', ['auto', 'deep', 'fast', 'off']) },
         { name: 'budget', kind: 'number', attributes: { min: 256, max: 1_000_000, placeholder: t('common.automatic') } },
         { name: 'model', kind: 'text', attributes: { maxlength: 100, placeholder: t('common.automatic') } },
         { name: 'instructions', kind: 'prose', help, advanced },
@@ -62,6 +62,7 @@ function fields(all, values) {
         { name: 'memory_tools', kind: 'switch', advanced },
         { name: 'prompt', kind: 'choice', choices: named('library.preset.prompt', ['all', 'persona', 'some']), advanced },
         { name: 'sections', kind: 'several', choices: named('library.section', all.sections), advanced, when: now => now.prompt === 'some' },
+        { name: 'continues', kind: 'choice', choices: [[null, t('library.preset.continues.none')], ...offered(all.chats, values.continues ? [values.continues] : [])], help, advanced, when: () => all.is_gateway },
         { name: 'whole_chat', kind: 'switch', help, advanced },
     ];
 }
