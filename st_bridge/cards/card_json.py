@@ -10,6 +10,7 @@ from st_bridge.words import tr
 
 Version = Literal[2, 3]
 
+_LONGEST_COPY = 200_000  # characters
 _V1 = {
     "name": "name char_name",
     "description": "description char_persona",
@@ -110,7 +111,8 @@ def card_json(card: Card, version: Version = 3) -> dict[str, Any]:
     data["extensions"] = card.extensions | _flavor_json(card)
     if card.book and not (card.book.triggers and card.book == Lorebook(triggers=card.book.triggers)):
         data["character_book"] = spec_book(card.book, version)
-    flat = {field: data[field] for field in _V1}  # for readers that know only V1
+    # For readers that know only V1. Copying a huge text could take the file past the limit for reading it again.
+    flat = {field: data[field] for field in _V1 if len(data[field]) <= _LONGEST_COPY}
     return (
         flat | card.unknown_outside | {"spec": f"chara_card_v{version}", "spec_version": f"{version}.0", "data": data}
     )

@@ -62,7 +62,12 @@ class Fields:
 
     def take_all(self, model: type[BaseModel], names: Mapping[str, str]) -> dict[str, Any]:
         """Values for a model's fields. `names` gives each one's spellings in the file, with spaces between."""
-        taken = {field: self.take(kind_of(model, field), *spelt.split()) for field, spelt in names.items()}
+        held = self._spelt.keys()  # most of an entry's forty fields are absent, and a book has thousands of entries
+        taken = {
+            field: self.take(kind_of(model, field), *spelt.split())
+            for field, spelt in names.items()
+            if not held.isdisjoint(spelt.lower().split())
+        }
         return present(taken)
 
     def inner(self, *names: str) -> "Fields":

@@ -59,10 +59,13 @@ def damaged_card(file: str) -> BridgeError:
 
 def with_cards(picture: bytes, cards: Mapping[str, bytes], file: str) -> bytes:
     """The same picture with these in place of any card that it held. SillyTavern reads only `tEXt`."""
-    kept = [(c.type, c.body) for c in _chunks(picture, file) if c.type != b"IEND" and c.keyword not in KEYWORDS]
-    added = [(b"tEXt", b"%s\0%s" % (keyword.encode(), base64.b64encode(card))) for keyword, card in cards.items()]
+    chunks: list[tuple[bytes, bytes | memoryview]] = [
+        *((c.type, c.body) for c in _chunks(picture, file) if c.type != b"IEND" and c.keyword not in KEYWORDS),
+        *((b"tEXt", b"%s\0%s" % (keyword.encode(), base64.b64encode(card))) for keyword, card in cards.items()),
+        (b"IEND", b""),
+    ]
     parts: list[bytes | memoryview] = [SIGNATURE]
-    for kind, body in (*kept, *added, (b"IEND", b"")):
+    for kind, body in chunks:
         parts += [struct.pack(">I4s", len(body), kind), body, struct.pack(">I", _checksum(kind, body))]
     return b"".join(parts)
 

@@ -102,7 +102,7 @@ def has_just_begun(chat: Chat) -> bool:
 
 def groups_beside(folder: Path) -> dict[str, Group]:
     """By their chats' names. SillyTavern keeps a group's chats in `group chats`, and who is in it in `groups`."""
-    groups = {}
+    groups: dict[str, Group] = {}
     for path in sorted((folder.absolute().parent / "groups").glob("*.json")):
         with suppress(BridgeError):  # each message still names its speaker
             value = load_json(read_bytes(path), path.name)

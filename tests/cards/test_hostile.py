@@ -96,7 +96,8 @@ def test_chunks_lines_and_messages_are_counted(monkeypatch):
             parse_file(data, "a")
 
 
-def test_deep_data_does_not_swell_when_it_is_written():
+def test_deep_data_and_long_text_do_not_swell_when_they_are_written():
+    assert len(write_card(parse_file(saved(card(description="a" * 10**6)), "a").content, "json")) < 1.1 * 10**6
     deep = json.loads("[" * 90 + ",".join("0" * 30_000) + "]" * 90)
     assert len(write_card(parse_file(saved(card(deep=deep)), "a").content, "json")) < 100_000
 
