@@ -57,7 +57,7 @@ def fill(home: Path, rows: int, days: float, user: str = USER) -> None:
                 continue
             stock = {"model": entry.model, "hit_tokens": 3_000, "miss_tokens": 60_000}
             note = {f"stock_{name}": value for name, value in (stock | {"output_tokens": usage.output_tokens}).items()}
-            values = [row, is_turned, *note.values(), stock_price(ledger, db.table("ledger").get(row) | note)]
+            values = [row, is_turned, *note.values(), stock_price(ledger, ledger.stored(row) | note)]
             db.execute("INSERT INTO turn_notes VALUES (?, ?, ?, ?, ?, ?, ?)", values)
             if is_turned:
                 cause = {"code": "chapter", "cause": "The history was compressed, as planned.", "fix": ""}

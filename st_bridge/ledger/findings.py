@@ -60,7 +60,7 @@ class DearCard(BaseModel):
 def dearest_misses(books: Books, period: Period) -> list[DearMiss]:
     db, fixes, found = books.ledger.db, Fixes(books.ledger.db, books.user), []
     for cause in list(db.query(_CAUSES, {"user": books.user, **bounds(period)})):
-        miss = db.table("misses").get(cause["id"])
+        [miss] = db.query("SELECT * FROM misses WHERE id = ?", [cause["id"]])
         tokens, rate = miss["predicted_hits"] - miss["billed_hits"], _rate_of_turn(books, miss["turn"])
         cost = rate.cost(0, tokens, 0) - rate.cost(tokens, 0, 0) if rate else None
         # It was kept in the currency and prices of its day, and the others of its cause are scaled with it.

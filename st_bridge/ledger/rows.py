@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from contextvars import copy_context
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any, TypeVar, cast
@@ -119,7 +119,7 @@ class Ledger:
         """Settle a call with the provider's own usage, priced as the model that answered."""
         self._settle(
             row,
-            **asdict(usage),
+            **vars(usage),
             **({"model": model} if model else {}),
             outcome=outcome,
             status=200,
@@ -130,7 +130,7 @@ class Ledger:
 
     def refuse(self, row: int, status: int | None) -> None:
         """Settle a call that got an HTTP error or, with no status, never connected."""
-        self._settle(row, **asdict(Usage(0, 0, 0)), outcome="refused", status=status, estimated=False)
+        self._settle(row, **vars(Usage(0, 0, 0)), outcome="refused", status=status, estimated=False)
 
     def estimate(
         self, row: int, outcome: str, output_tokens: int, reasoning_tokens: int, first_token_ms: int | None
@@ -165,6 +165,11 @@ class Ledger:
         query = "SELECT * FROM ledger WHERE id > ? AND +user = ? ORDER BY id LIMIT ?"
         return list(map(Row.model_validate, self.db.query(query, [row_id, user, most])))
 
+    def stored(self, row_id: int) -> dict[str, Any]:
+        """A row as the table holds it. `Table.get` would look the schema up each time."""
+        [row] = self.db.query("SELECT * FROM ledger WHERE id = ?", [row_id])
+        return row
+
     def price(self, row: dict[str, Any]) -> str | None:
         """What a row of the table costs at its user's prices, as the table would hold it."""
         if row["outcome"] == "refused":
@@ -185,8 +190,8 @@ class Ledger:
 
     def _insert(self, entry: Entry, when: datetime, outcome: str, prompt_tokens: int, output_tokens: int) -> int:
         row = {
-            **asdict(entry),
-            **asdict(Usage(0, prompt_tokens, output_tokens)),
+            **vars(entry),
+            **vars(Usage(0, prompt_tokens, output_tokens)),
             "currency": entry.currency.upper(),
             "time": time_text(when),
             "outcome": outcome,
@@ -200,10 +205,10 @@ class Ledger:
 
     def _settle(self, row_id: int, **changes: Any) -> None:
         def write() -> None:
-            table = self.db.table("ledger")
-            before = table.get(row_id)
+            before = self.stored(row_id)
             changes["cost"] = self.price(before | changes)
-            table.update(row_id, changes)
+            columns = ", ".join(f"{name} = :{name}" for name in changes)
+            self.db.execute(f"UPDATE ledger SET {columns} WHERE id = :id", {**changes, "id": row_id})
             self._tell(before, before | changes)
 
         self.db.eventually(write)
