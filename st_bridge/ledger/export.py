@@ -28,7 +28,8 @@ def csv_text(rows: Iterable[Row], *, header: bool = True) -> str:
         writer.writeheader()
     for row in rows:
         cells = {name: _cell(value) for name, value in row.model_dump(mode="json").items()}
-        writer.writerow(cells | {"cost": None if row.cost is None else money_text(row.cost)})
+        sums = {"cost": row.cost, "billed_usd": row.billed_usd}
+        writer.writerow(cells | {name: money_text(amount) for name, amount in sums.items() if amount is not None})
     return output.getvalue()
 
 

@@ -59,6 +59,7 @@ class Row(BaseModel):
     currency: str
     estimated: bool
     first_token_ms: int | None
+    billed_usd: Money | None  # what the provider itself says it charged
 
 
 def time_text(when: datetime) -> str:

@@ -48,6 +48,7 @@ def test_a_completed_call_holds_the_providers_usage_and_model(ledger, entry):
         "currency": "USD",
         "estimated": False,
         "first_token_ms": 420,
+        "billed_usd": None,
     }
 
 

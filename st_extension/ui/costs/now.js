@@ -39,7 +39,7 @@ export function nowView(desk) {
         ];
         const isEmpty = !today.calls && !month.calls && !costs.chat.calls;
         return [...top, ...isEmpty ? [hint(t('cost.empty'))] : table(costs)];
-    });
+    }, refresh);
 
     async function listChats() {
         const chosen = picker.value;

@@ -70,8 +70,10 @@ export const tile = (name, label, value, note) =>
  */
 export function savingTile({ cost, stock_cost: stock }, currency) {
     if (cost === null || stock === null) return tile('saved', t('cost.saved'), t('cost.unknown'));
-    const note = stock > 0 && t(stock >= cost ? 'cost.saved.less' : 'cost.saved.more', { share: percent(Math.round(Math.abs(1 - cost / stock) * 100) / 100) });
-    return tile('saved', t('cost.saved'), `≈${stock < cost ? '−' : ''}${money(Math.abs(stock - cost), currency)}`, note);
+    const share = stock > 0 ? Math.round(Math.abs(1 - cost / stock) * 100) / 100 : 0;
+    if (stock > 0 && !share) return tile('saved', t('cost.saved'), `≈${money(0, currency)}`);
+    const note = share > 0 && t(stock >= cost ? 'cost.saved.less' : 'cost.saved.more', { share: percent(share) });
+    return tile('saved', t(stock >= cost ? 'cost.saved' : 'cost.extra'), `≈${money(Math.abs(stock - cost), currency)}`, note);
 }
 
 /**
@@ -80,16 +82,17 @@ export function savingTile({ cost, stock_cost: stock }, currency) {
  * @param {string} name
  * @param {() => Promise<Answer>} load
  * @param {(answer: Answer) => Child[]} draw
+ * @param {() => unknown} [retry] In place of its own `refresh`, after a failure.
  * @returns {View}
  */
-export function live(name, load, draw) {
+export function live(name, load, draw, retry) {
     const element = el('div', { 'data-view': name }, hint(t('common.loading')));
     let asked = 0;
 
     async function refresh() {
         const mine = ++asked;
         element.setAttribute('aria-busy', 'true');
-        const content = await load().then(answer => () => draw(answer), error => () => [problem(error), button(t('cost.retry'), refresh)]);
+        const content = await load().then(answer => () => draw(answer), error => () => [problem(error), button(t('cost.retry'), retry ?? refresh)]);
         if (mine !== asked) return;
         const open = [...element.querySelectorAll('details[open]')].map(each => each.getAttribute('data-key'));
         const focused = element.contains(document.activeElement) && document.activeElement?.getAttribute('data-key');
