@@ -205,7 +205,7 @@ def outlook(ledger: Ledger, user: str, provider: str, balance: Balance) -> Outlo
     """An account can hold two currencies, and each is spent at its own prices."""
     funds = [each for each in balance.funds if each.total] or balance.funds[:1]
     costs = [_usual_turn(Books(ledger, user, each.currency), provider) for each in funds]
-    turns = [int(max(each.total, 0) / cost) for each, cost in zip(funds, costs, strict=True) if cost]
+    turns = [int(max(each.total, Decimal(0)) / cost) for each, cost in zip(funds, costs, strict=True) if cost]
     return Outlook(
         funds={each.currency: each.total for each in funds},
         available=balance.available,

@@ -20,7 +20,6 @@ export function showCosts() {
     const views = costPanel({ ask, cardName, connection, chat: () => identifyChat().id, changed: () => settingChanges.dispatchEvent(new Event('change')) });
     const widen = el('button', {
         'type': 'button', 'class': 'stb-icon stb-widen', 'title': t('cost.widen'), 'aria-label': t('cost.widen'), 'aria-pressed': 'false',
-        'click': () => widen.setAttribute('aria-pressed', String(sidebar.classList.toggle('stb-wide'))),
     }, icon('left-right'));
     const close = el('button', { 'type': 'button', 'class': 'stb-icon', 'aria-label': t('common.close'), 'click': shut }, icon('xmark'));
     const panel = el('aside', { 'id': 'stb-costs', 'class': 'stb-cost-panel', 'data-bridge': 'cost-panel', 'aria-label': t('cost.title'), 'hidden': true },
@@ -55,6 +54,7 @@ export function showCosts() {
         refresh();
     }
 
+    widen.addEventListener('click', () => widen.setAttribute('aria-pressed', String(sidebar.classList.toggle('stb-wide'))));
     panel.addEventListener('keydown', event => {
         if (event.key === 'Escape') shut();
         // To SillyTavern, Escape is Stop and an arrow is a swipe.
