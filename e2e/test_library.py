@@ -50,7 +50,7 @@ def downloaded(library):
 
 def test_files_are_dropped_in_and_a_cards_lore_is_edited_and_tried(player):
     characters = player.run("st.characters.length")
-    player.pick_from_wand("memory-item")
+    player.command("/bridge-studio")
     player.page.click("[data-studio-section=library]")
     library = player.page.locator("[data-bridge=library]")
     expect(library).to_contain_text("No cards yet.")

@@ -2,7 +2,7 @@
 
 import string
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -14,6 +14,7 @@ KEY_SECONDS = 0.05
 # As in SillyTavern each message starts with this, so that a pattern can ask for the start of one.
 MARK = "\x01"
 
+_BEGINNING = 4
 _WORD = frozenset(string.ascii_letters + string.digits + "_")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}ー]")
 
@@ -122,13 +123,22 @@ class Passages:
     """Which plain keys stand in a text that comes up again and again, as an entry's does."""
 
     def __init__(self, keys: Sequence[Key]) -> None:
-        self._keys = [key for key in keys if key.pattern is None]
+        # By how they begin, so that a text is read once and not once for each of a large book's keys.
+        self._keys: dict[tuple[bool, str], list[Key]] = {}
+        for key in keys:
+            if key.pattern is None:
+                self._keys.setdefault((key.case_sensitive, key.needle[:_BEGINNING]), []).append(key)
+        self._shapes = {(case_sensitive, len(beginning)) for case_sensitive, beginning in self._keys}
         self._found: dict[str, frozenset[Key]] = {}
 
     def keys_in(self, text: str) -> frozenset[Key]:
         if text not in self._found:
-            lower = text.lower()
-            self._found[text] = frozenset(
-                key for key in self._keys if key.find(text if key.case_sensitive else lower) >= 0
-            )
+            self._found[text] = frozenset(self.search(text))
         return self._found[text]
+
+    def search(self, text: str) -> Iterator[Key]:
+        """The same, for a text that is not worth remembering."""
+        for case_sensitive, size in self._shapes:
+            read = text if case_sensitive else text.lower()
+            for beginning in {read[at : at + size] for at in range(len(read) - size + 1)}:
+                yield from (key for key in self._keys.get((case_sensitive, beginning), ()) if key.find(read) >= 0)

@@ -23,6 +23,8 @@ class Moment:
     timers: Timers
     now: int  # how many messages stand before it
     seed: str  # of those messages
+    # The plain keys in the messages within reach. Given them, entries that cannot fire get no outcome, to save time.
+    nearby: frozenset[Key] | None = None
 
 
 class Passes:
@@ -48,7 +50,7 @@ class Passes:
         levels = list(self._levels)
         level = levels.pop(0) if levels else 0
         for number in range(MOST_PASSES):
-            found = [rule for rule in waiting if self._judge(rule, level if number else None)]
+            found = [rule for rule in self._worth_judging(waiting) if self._judge(rule, level if number else None)]
             admitted = self._admit(found)
             judged = set(found)
             waiting = [rule for rule in waiting if rule not in judged]
@@ -59,6 +61,12 @@ class Passes:
                 level = levels.pop(0)
             self._view.add(sources)
         return self
+
+    def _worth_judging(self, rules: list[Rule]) -> list[Rule]:
+        if self._moment.nearby is None:
+            return rules
+        seen = self._moment.nearby.union(self._view.keys_in_entries)
+        return [rule for rule in rules if not (rule.is_plain and seen.isdisjoint(rule.keys)) or rule in self._sticky]
 
     def _barred(self, rule: Rule) -> Outcome | None:
         timers, now = self._moment.timers, self._moment.now

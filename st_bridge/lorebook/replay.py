@@ -7,10 +7,11 @@ from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate, chain
 from threading import Lock
 
-from st_bridge.lorebook.keys import Passages, Patience, Stretch
+from st_bridge.lorebook.keys import Key, Passages, Patience, Stretch
 from st_bridge.lorebook.passes import Moment, Passes
 from st_bridge.lorebook.rules import Options, Rule
 from st_bridge.lorebook.timers import Timers
@@ -98,11 +99,14 @@ class Replay:
         first = max(start - self._reach, 0)
         stretch, patience = Stretch(self._texts[first:end]), Patience(REPLAY_SECONDS)
         patience.too_slow = self.patience.too_slow
+        keys_in = cache(lambda at: frozenset(passages.search(self._texts[at])))
         for now in range(max(start, 1), end):
             if not self._messages[now].is_user:
                 view = View(stretch, now - first, self._player_line(now), passages, patience)
                 timers.advance(now)
-                moment = Moment(view, timers, now, self._seeds[now])
+                reached = range(max(now - self._reach, 0), now)
+                nearby = frozenset[Key]().union(*map(keys_in, reached)) if recent else None
+                moment = Moment(view, timers, now, self._seeds[now], nearby)
                 timers.record(Passes(rules, moment, book.options, book.levels).run().fired, now)
         book.remember(boundary, self._seeds[end], timers)
         return timers

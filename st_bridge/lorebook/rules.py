@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import regex
 
@@ -75,6 +76,11 @@ class Rule:
     probability: float = 100
     groups: tuple[str, ...] = ()
     is_prompt: bool = False  # it is a trigger's own text, and no entry of the book
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether only a plain key, in a message or another entry, can fire it."""
+        return not (self.constant or self.cues or self.also_scans or any(key.pattern for key in self.keys))
 
     @property
     def is_timed(self) -> bool:

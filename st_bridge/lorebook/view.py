@@ -1,6 +1,6 @@
 """The text that one turn's scan can see."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from st_bridge.lorebook.keys import MARK, Key, Passages, Patience, Stretch
 from st_bridge.lorebook.rules import Rule
@@ -18,6 +18,10 @@ class View:
         self._fired_text = ""
         self._windows: dict[tuple[int, int | None], str] = {}
         self._in_chat: dict[Key, bool] = {}
+
+    @property
+    def keys_in_entries(self) -> Iterable[Key]:
+        return self._source_of
 
     def add(self, sources: Sequence[Rule]) -> None:
         self._sources += sources
