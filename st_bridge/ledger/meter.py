@@ -15,8 +15,6 @@ from st_bridge.providers.concessions import Concessions
 
 RETRIES = 3
 NO_SUCH_ADDRESS = (404, 405)
-# DeepSeek sends usage only at the end, so a reply that passes the player's limit is read on, unseen, for this long.
-MOST_OVERRUN_TOKENS = 2_000
 
 stamina.instrumentation.set_on_retry_hooks([])  # the ledger already shows each attempt
 
@@ -96,7 +94,7 @@ class Meter:
             async with aclosing(self._read(call, request, url, reply, limit)) as chunks:
                 async for last in chunks:
                     yield last
-                    if limit and limit.overrun > MOST_OVERRUN_TOKENS and not reply.finish_reason:
+                    if limit and limit.overrun > call.profile.unseen_tokens and not reply.finish_reason:
                         break
                 else:
                     outcome = "done"

@@ -162,6 +162,14 @@ async def test_a_model_that_always_thinks_has_room_for_it_and_keeps_the_players_
     assert (host.bodies[0]["max_tokens"], answer.content) == (8_002, "One two")
 
 
+async def test_a_computer_at_home_does_not_write_on_unseen_for_long(doors_to, host):
+    host.stream(*[delta(" more")] * 300, delta("", "stop", **STANDARD))
+    doors = await doors_to("llama.cpp")
+    answer = await doors.gateway(model="auto", enable_thinking=True, max_tokens=2, stream=True)
+    assert (answer.content, answer.finishes) == (" more more", ["length"])
+    assert [(row.outcome, row.output_tokens) for row in rows_of(doors)] == [("stopped", 203)]
+
+
 @pytest.mark.parametrize(("reason", "code"), [("sensitive", "moderated"), ("network_error", "failed")])
 async def test_a_providers_own_finish_reasons_are_understood(doors_to, host, reason, code):
     host.stream(delta("Hi", reason))
