@@ -176,3 +176,25 @@ def test_a_config_that_cannot_be_edited_is_explained_and_untouched(st, content, 
     assert result.exit_code == 1
     assert complaint in result.output
     assert (st / "config.yaml").read_bytes() == content
+
+
+@pytest.mark.parametrize("place", [LOADER, "data/default-user/extensions/ST-Bridge"])
+def test_a_copy_from_the_extension_installer_is_left_whole_and_named(st, place):
+    for name in ("package.json", "manifest.json"):
+        put(st / place / name, (Path(__file__).parents[2] / name).read_bytes())
+    found, copy = files_in(st), files_in(st / place)
+
+    assert bridge("install", st, "--yes").exit_code == 0
+    assert files_in(st / place) == copy
+    assert f"{st / place} was not made by st-bridge install" in bridge("uninstall", st).output
+    assert files_in(st) == found
+
+
+def test_the_repository_and_the_loader_are_the_same_extension_to_sillytavern():
+    root = Path(__file__).parents[2]
+    pasted, loader = (
+        json.loads((root / each / "manifest.json").read_bytes()) for each in ("", "st_extension/server/loader")
+    )
+
+    assert root / pasted["js"] == root / "st_extension/server/loader" / loader["js"]
+    assert pasted | {"js": "", "auto_update": None} == loader | {"js": "", "auto_update": None}
