@@ -40,6 +40,7 @@ let reroute;
 // This extension loads first and wraps fetch at once, so that any other wrapper lies above it, and sees a turn as the
 // request to SillyTavern that it expects.
 const beneath = globalThis.fetch.bind(globalThis);
+/** @param {RequestInfo | URL} input @param {RequestInit} [init] */
 globalThis.fetch = (input, init) => reroute?.(input, init, beneath) ?? beneath(input, init);
 
 try {
