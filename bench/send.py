@@ -22,6 +22,7 @@ SETTLE_MS = 3_000
 COLUMNS = ["", "first turn", "later turns, median", "slowest of them", "to the reply, median", "prompt tokens"]
 
 _WATCH_SEND = """() => {
+    performance.setResourceTimingBufferSize(1e5); // stock SillyTavern makes a request for each message it counts
     performance.clearResourceTimings();
     addEventListener('click', () => globalThis.sentAt = performance.now(), { capture: true, once: true });
 }"""
