@@ -1,4 +1,4 @@
-"""`python tasks.py screenshots`: pictures of a real SillyTavern, in which the sandbox provider plays a scripted story."""
+"""`python tasks.py screenshots`: pictures of a real SillyTavern, with a scripted story on the sandbox provider."""
 
 import io
 import json

@@ -53,5 +53,9 @@ async def test_players_who_are_served_together_each_get_their_own_language():
     ],
 )
 def test_whatever_a_box_in_the_drawer_can_hold_is_refused_in_the_players_language(tmp_path, changes, reason):
-    with closing(open_database(tmp_path / "bridge.db")) as db, speaking("zh-cn"), pytest.raises(BridgeError, match=reason):
+    with (
+        closing(open_database(tmp_path / "bridge.db")) as db,
+        speaking("zh-cn"),
+        pytest.raises(BridgeError, match=reason),
+    ):
         SettingsStore(db).change("ann", "user", "", changes)
