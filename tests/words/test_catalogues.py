@@ -86,6 +86,9 @@ def test_the_scripts_use_each_string_and_no_other():
         each: set(filter(re.compile(re.sub(r"\$\{.*?\}", r"[\\w-]+", each)).fullmatch, keys)) for each in templates
     }
 
+    # A form is given the start of its keys, and adds each field's name.
+    named |= {key for key in keys if key.removesuffix(".help").rpartition(".")[0] in named}
+
     assert asked_for - keys == set()
     assert [template for template, family in families.items() if not family] == []
     assert keys - named.union(*families.values()) == set()
