@@ -100,7 +100,8 @@ def test_a_miss_shows_both_prompts_and_its_fix_can_be_undone(player):
 
 
 def answer(player, line, choice):
-    player.send(line, wait=False)
+    """With no line, the player swipes."""
+    player.send(line, wait=False) if line else player.swipe(wait=False)
     question = player.page.locator("dialog[open]:has([data-bridge=cap-question])")
     expect(question).to_contain_text("your cap for a day is $0.0000010")
     question.get_by_text(choice, exact=True).click()
@@ -120,6 +121,9 @@ def test_at_a_cap_the_player_is_asked_even_while_the_sidecar_is_down(player, pro
     assert (len(provider.requests()), player.texts()[-1]) == (1, "And the stove?")
     answer(player, "Well?", "Send this one")
     assert (len(provider.requests()), player.messages()[-1]["is_user"]) == (2, False)
+    texts = player.texts()
+    answer(player, None, "Don't send")
+    assert (len(provider.requests()), player.texts()) == (2, texts)
     with tavern.sidecar_down():
         answer(player, "Anyone?", "Don't send")
         assert len(provider.requests()) == 2
