@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 from harness import open_tavern
@@ -114,15 +113,8 @@ class Tester(Player):
         return part
 
     def pick_from_wand(self, name):
-        """Shortly after a chat opens, SillyTavern clicks its own text box, which shuts the menu."""
-        item = self.page.locator(f"[data-bridge={name}]")
-        self.page.click("#extensionsMenuButton")
-        try:
-            item.click(timeout=2_000)
-        except PlaywrightTimeout:
-            if not item.is_visible():
-                self.page.click("#extensionsMenuButton")
-            item.click()
+        """The menu is left shut: shortly after a chat opens, SillyTavern clicks its own text box, which shuts it."""
+        self.page.locator(f"#extensionsMenu [data-bridge={name}]").dispatch_event("click")
 
     def close_panels(self):
         self.run("$('dialog[open]:has([data-bridge]) .popup-button-ok').click().length")
