@@ -33,6 +33,8 @@ def steady(head: Sequence[Block], view: View, sources: Sources, reasons: Reasons
     now = [unit for block in units for unit in block]
     habit = HABIT_TURNS if sources.version else HABIT_TURNS_UNSURE
     lines = _compare(view.head, now, view.turns + 1, habit, edited=sources.version != view.version)
+    if not any(line.floats or line.changed > view.turns for line in lines):
+        return Steadied(list(head), [], lines)
     present = (line for line in lines if line.hash)
     kept, floating, moved = [], [], []
     for block, block_units in zip(head, units, strict=True):

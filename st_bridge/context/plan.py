@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from st_bridge.context.layout import Chapter, Layout
 from st_bridge.context.sizes import message_tokens
-from st_bridge.prose import fingerprint
+from st_bridge.prose import fingerprint, message_fingerprint
 from st_bridge.providers import Counter, Message
 from st_bridge.turn import Block, Notice
 from st_bridge.words import joined, tr
@@ -17,8 +17,6 @@ from st_bridge.words import joined, tr
 MEMORY = "memory"  # the label of what memory adds
 Zone = Literal["head", "story", "log", "tail"]
 Event = Literal["", "turned", "rebuilt", "widened"]  # what happened to the chapter on a turn
-MOST_HASHES = 20_000
-_hashes: dict[tuple[str, int, int], str] = {}
 
 
 class Piece(NamedTuple):
@@ -42,13 +40,7 @@ def _hash(message: Message) -> str:
     content = message.get("content")
     if len(message) > 2 or not isinstance(content, str):
         return fingerprint(json.dumps(message, sort_keys=True))
-    # Python has hashed the text already, to look up its token count. That hash differs from run to run.
-    key = (message["role"], len(content), hash(content))
-    if not (known := _hashes.get(key)):
-        if len(_hashes) > MOST_HASHES:
-            _hashes.clear()
-        known = _hashes[key] = fingerprint(message["role"], content)
-    return known
+    return message_fingerprint(message["role"], content)
 
 
 def tokens_of(pieces: Iterable[Piece]) -> int:

@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterator, Sequence
 from sqlite_utils import Database
 
 from st_bridge.recall.passages import Piece, pieces
-from st_bridge.recall.shelf import Shelf, shared_start
+from st_bridge.recall.shelf import Shelf
 from st_bridge.store.migrations import migrations
 from st_bridge.story import Line
+from st_bridge.story.spans import shared_start
 
 SLICE_CHARACTERS = 4_000  # a few milliseconds of work
 REMAINDER_CHARACTERS = 80_000  # what a query will index by itself

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from st_bridge.recall.shelf import shared_start
+from st_bridge.story.spans import shared_start
 
 Floats = NDArray[np.float32]
 FEWEST_PASSAGES = 8  # to tell what stands out

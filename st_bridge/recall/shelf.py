@@ -123,11 +123,3 @@ def _news(sizes: list[int], before: int) -> float:
     uses = math.log(math.prod(sizes) // _WIDTH ** len(sizes))  # one logarithm for all of them
     rarities = len(sizes) - uses / math.log(before + 20)
     return 2 * (rarities + sizes.count(_WIDTH)) / (len(sizes) + 3)
-
-
-def shared_start(ours: list[int], theirs: list[int]) -> int:
-    """How many keys two stories have in common before they part."""
-    most = min(len(ours), len(theirs))
-    if ours[:most] == theirs[:most]:
-        return most
-    return next(at for at in range(most) if ours[at] != theirs[at])

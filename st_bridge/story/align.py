@@ -10,6 +10,7 @@ from itertools import pairwise
 from pydantic import BaseModel
 
 from st_bridge.story.lines import Line
+from st_bridge.story.spans import shared_start
 
 LONG_RUN = 6  # so many messages missing in a row were trimmed by the client; fewer were deleted by the player
 RECENT = 6  # a swipe or an edit changes a chat within so many messages of its end
@@ -44,9 +45,9 @@ def fit(archived: Sequence[Line], hashes: Sequence[str]) -> Fit:
 
 def _place_by_pair(known: Sequence[str], hashes: Sequence[str], opening: int) -> int | None:
     """Where in the archive the request goes on after its opening, by its first two neighbours that are known."""
-    places = defaultdict(list)
-    for at, pair in enumerate(pairwise(known[opening:]), opening):
-        places[pair].append(at)
+    places, asked = defaultdict(list), set(hashes[opening:])
+    for at in [at for at in range(opening, len(known) - 1) if known[at] in asked]:
+        places[known[at], known[at + 1]].append(at)
     for start, pair in enumerate(pairwise(hashes[opening:]), opening):
         if pair in places:
             _, place = max((_run(known, at, hashes, start), at) for at in places[pair][-MOST_STARTS:])
@@ -142,10 +143,7 @@ def assign_ids(archived: Sequence[Line], hashes: Sequence[str]) -> list[str]:
 
 
 def _run(known: Sequence[str], at: int, hashes: Sequence[str], start: int) -> int:
-    length = 0
-    while at + length < len(known) and start + length < len(hashes) and known[at + length] == hashes[start + length]:
-        length += 1
-    return length
+    return shared_start(known[at : at + len(hashes)], hashes[start : start + len(known)])
 
 
 @dataclass(frozen=True)

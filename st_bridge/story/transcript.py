@@ -3,11 +3,11 @@
 import json
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from st_bridge.prose import fingerprint
+from st_bridge.prose import message_fingerprint
 from st_bridge.providers import Message, text_of
 from st_bridge.store import ChatStates
 from st_bridge.story.align import (
@@ -23,6 +23,7 @@ from st_bridge.story.align import (
 )
 from st_bridge.story.archive import Archive
 from st_bridge.story.lines import Chat, Line, Listed, Role
+from st_bridge.story.spans import shared_start
 from st_bridge.turn import Block
 from st_bridge.words import tr
 
@@ -31,8 +32,7 @@ PROBES = 8
 MOST_PINNED = 4
 
 
-@dataclass(frozen=True)
-class _Said:
+class _Said(NamedTuple):
     """One message of the story. A tool call and its results are one, so that no chapter ends between them."""
 
     places: list[int]
@@ -127,14 +127,14 @@ def _read(messages: Sequence[Message], start: int, end: int) -> tuple[list[_Said
 
 def _said(messages: Sequence[Message], places: list[int]) -> _Said:
     first = messages[places[0]]
-    texts = [text_of(messages[at].get("content")) for at in places]
+    text = text_of(first.get("content"))
     role: Role = first["role"] if first["role"] in SPEAKERS else "narrator"
-    if calls := first.get("tool_calls"):
-        role = "tool"
-        texts.insert(1, json.dumps(calls, ensure_ascii=False))
-    text = "\n".join(filter(None, texts))
+    if (calls := first.get("tool_calls")) or len(places) > 1:
+        role = "tool" if calls else role
+        results = [text_of(messages[at].get("content")) for at in places[1:]]
+        text = "\n".join(filter(None, [text, calls and json.dumps(calls, ensure_ascii=False), *results]))
     # Clients differ in whether they trim a reply before they send it back.
-    return _Said(places, role, (first.get("name") or "")[:200], text, fingerprint(role, text.strip()))
+    return _Said(places, role, (first.get("name") or "")[:200], text, message_fingerprint(role, text.strip()))
 
 
 def _recognise(archive: Archive, user: str, hashes: Sequence[str]) -> str | None:
@@ -172,7 +172,6 @@ def _place(states: ChatStates, chat: Chat, said: Sequence[_Said], *, is_whole: b
 def _store(
     archive: Archive, states: ChatStates, chat: Chat, said: Sequence[_Said], card: str, *, is_whole: bool
 ) -> list[str]:
-    hashes = [each.hash for each in said]
     lines, placed = _place(states, chat, said, is_whole=is_whole)
     trimmed: list[_Said | Line] = [*lines[placed.trimmed.start : placed.trimmed.stop]]
     reply = states.load(chat.user, chat.id, LastReply)
@@ -181,12 +180,11 @@ def _store(
     is_answered = reply.after == lines[-1].id if lines else bool(reply.text)
     if is_all_new and is_answered and all(each.role != "assistant" for each in said):
         trimmed.append(_said([{"role": "assistant", "content": reply.text}], [0]))
-    whole = [*hashes[: placed.opening], *(line.hash for line in trimmed), *hashes[placed.opening :]]
-    ids = assign_ids(lines, whole)
-    known = {each.hash: each for each in [*trimmed, *said]}
-    keep = next((at for at, line in enumerate(chat.lines) if at == len(ids) or line.id != ids[at]), len(chat.lines))
+    whole = [*said[: placed.opening], *trimmed, *said[placed.opening :]]
+    ids = assign_ids(lines, [each.hash for each in whole])
+    keep = shared_start([line.id for line in chat.lines], ids)
     listed = [
-        Listed(id=each_id, hash=each, role=known[each].role, name=known[each].name, text=known[each].text)
+        Listed(id=each_id, hash=each.hash, role=each.role, name=each.name, text=each.text)
         for each_id, each in zip(ids[keep:], whole[keep:], strict=True)
     ]
     archive.update(chat, listed, keep=keep, base=chat.revision, card=card)
