@@ -58,7 +58,7 @@ class LastReply(BaseModel):
     text: str = ""
 
 
-def take_transcript(
+async def take_transcript(
     archive: Archive,
     states: ChatStates,
     user: str,
@@ -79,7 +79,8 @@ def take_transcript(
     _renew(states, user, chat_id, seen, depths)
     narration = [each for (_, each), stays in zip(notes, narrated, strict=True) if stays]
     said = sorted([*spoken, *narration], key=lambda each: each.places[0])
-    stored = _store(archive, states, archive.chat(user, chat_id), said, card, is_whole=is_whole) if said else []
+    chat = archive.chat(user, chat_id)
+    stored = await _store(archive, states, chat, said, card, is_whole=is_whole) if said else []
     ids = {at: each for one, each in zip(said, stored, strict=True) for at in one.places}
 
     title = tr("a chat message")
@@ -169,7 +170,7 @@ def _place(states: ChatStates, chat: Chat, said: Sequence[_Said], *, is_whole: b
     return lines, placed
 
 
-def _store(
+async def _store(
     archive: Archive, states: ChatStates, chat: Chat, said: Sequence[_Said], card: str, *, is_whole: bool
 ) -> list[str]:
     lines, placed = _place(states, chat, said, is_whole=is_whole)
@@ -187,5 +188,8 @@ def _store(
         Listed(id=each_id, hash=each.hash, role=each.role, name=each.name, text=each.text)
         for each_id, each in zip(ids[keep:], whole[keep:], strict=True)
     ]
-    archive.update(chat, listed, keep=keep, base=chat.revision, card=card)
+    taken = await archive.take_in(chat, listed)
+    if (now := archive.chat(chat.user, chat.id)).revision != chat.revision:  # by another request meanwhile
+        return await _store(archive, states, now, said, card, is_whole=is_whole)
+    archive.update(chat, listed, keep=keep, base=chat.revision, card=card, taken=taken)
     return [*ids[: placed.opening], *ids[placed.opening + len(trimmed) :]]

@@ -75,14 +75,14 @@ async def chat_completions(request: web.Request) -> web.StreamResponse:
     if not (messages := commands.without_commands(messages)):
         raise BridgeError("bad_request", tr("The request holds no message of the story; write a line."))
     if name is None:
-        return await relay(request, _turn(services, body, messages, named))
+        return await relay(request, await _turn(services, body, messages, named))
     loaded = await asyncio.to_thread(Offered(services.config.home).load, name)
     return await relay(request, await _preset_turn(services, loaded, body, messages, named))
 
 
-def _turn(services: Services, body: GatewayRequest, messages: list[Message], named: str, card: str = "") -> Turn:
+async def _turn(services: Services, body: GatewayRequest, messages: list[Message], named: str, card: str = "") -> Turn:
     effort, call = effort_level(body.reasoning_effort), _call(services, body, routed=body.model == AUTO or bool(card))
-    chat, blocks = take_transcript(
+    chat, blocks = await take_transcript(
         services.archive, services.states, USER, named, messages, card=card, is_whole=bool(body.whole_chat)
     )
     return Turn(
@@ -110,7 +110,7 @@ async def _preset_turn(
         raise BridgeError("no_model", text)
     is_whole = preset.whole_chat if body.whole_chat is None else body.whole_chat
     body = body.model_copy(update={"model": preset.model or AUTO, "whole_chat": is_whole})
-    turn = _turn(services, body, messages, named, loaded.model)
+    turn = await _turn(services, body, messages, named, loaded.model)
     if preset.continues and has_just_begun(chat := services.archive.chat(USER, turn.chat)):
         earlier = find_chat(services.archive, USER, preset.continues)
         services.transfer.continue_story(services.layers(USER, earlier.id), chat)

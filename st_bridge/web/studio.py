@@ -168,6 +168,8 @@ async def bring_in(request: web.Request) -> web.Response:
         text = tr("That is not a memory file that ST Bridge exported. {cause}", cause=error.message)
         raise BridgeError("bad_memory", text) from None
     services, user = request.app[SERVICES], _owner(request, body)
+    if all(message.text is not None for message in body.file.messages):
+        await services.archive.take_in(services.archive.chat(user, body.chat), body.file.messages)
     services.transfer.bring_in(body.file, services.archive.chat(user, body.chat))
     return web.json_response({"messages": len(body.file.messages)})
 

@@ -19,7 +19,7 @@ from st_bridge.web.limits import MOST_MESSAGES
 from st_bridge.web.relay import UnsentError, relay
 from st_bridge.web.requests import SERVICES, Key, read_body, tavern_user
 from st_bridge.web.tavern_labels import Label, labelled_blocks, unlabelled_blocks, unsquashed_texts
-from st_bridge.web.tavern_request import TavernRequest, own_deepseek, profile_for, tavern_call
+from st_bridge.web.tavern_request import TavernRequest, own_deepseek, tavern_call
 from st_bridge.web.tavern_sources import TavernSources
 
 routes = web.RouteTableDef()
@@ -135,9 +135,9 @@ async def generate(request: web.Request) -> web.StreamResponse:
 @routes.post("/st/stock-turns")
 async def stock_turns(request: web.Request) -> web.Response:
     services, user = request.app[SERVICES], tavern_user(request)
-    currency = services.settings.get(user).currency
+    currency, deepseek = services.settings.get(user).currency, services.providers.deepseek_source("").profile
     for turn in (await read_body(request, StockTurns)).turns:
-        profile = profile_for(services, turn.source, turn.model)
+        profile = deepseek if turn.source == "deepseek" else services.providers.custom("", turn.model)
         model = profile.canonical(turn.model)
         entry = Entry(user, turn.chat, turn.card, turn.turn, turn.kind, profile.name, model, "", currency)
         services.ledger.add_estimate(entry, turn.time, turn.prompt_tokens, turn.output_tokens)

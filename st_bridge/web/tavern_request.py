@@ -8,8 +8,7 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from st_bridge.errors import BridgeError
-from st_bridge.providers import Call, Endpoint, Profile, Providers, Shaping, Thinking, effort_level
-from st_bridge.services import Services
+from st_bridge.providers import Call, Endpoint, Providers, Shaping, Thinking, effort_level
 from st_bridge.web.custom_boxes import read_fields, read_headers, read_names
 from st_bridge.web.requests import SERVICES, ChatRequest, Key
 from st_bridge.words import tr
@@ -41,10 +40,6 @@ class TavernRequest(ChatRequest, Connection):
     group_names: tuple[str, ...] = ()
     logprobs: int | None = None
     json_schema: dict[str, Any] | None = None
-
-
-def profile_for(services: Services, source: str, model: str, url: str = "") -> Profile:
-    return services.profile if source == "deepseek" else services.providers.custom(url, model)
 
 
 def own_deepseek(request: web.Request) -> Endpoint | None:

@@ -66,14 +66,14 @@ def archived_twice(db):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_each_clients_story_is_archived_whole_and_once(tmp_path, seed):
+async def test_each_clients_story_is_archived_whole_and_once(tmp_path, seed):
     db, chance = open_database(tmp_path / "bridge.db"), random.Random(seed)
     archive, states = Archive(db), ChatStates(db)
     clients, chats = [Client(chance, style) for style in STYLES], {}
     for _ in range(120):
         client = chance.choice(clients)
         client.move()
-        chat, _ = take_transcript(archive, states, USER, "", client.request())
+        chat, _ = await take_transcript(archive, states, USER, "", client.request())
         assert chats.setdefault(client, chat) == chat, client.style
         assert [line.text for line in archive.chat(USER, chat).lines] in client.stories(), client.style
         client.hear()
