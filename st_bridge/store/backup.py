@@ -1,4 +1,4 @@
-"""A backup is a zip of the data folder, less its secrets and whatever comes back by itself."""
+"""A backup is a zip of the data in the data folder: no token, and nothing that comes back by itself."""
 
 import json
 import os
@@ -15,8 +15,6 @@ from st_bridge import __version__
 from st_bridge.errors import BridgeError
 from st_bridge.store.faults import DAMAGED
 from st_bridge.store.folder import (
-    ADDRESS,
-    BACKUPS,
     DATABASE,
     DATABASE_FILES,
     DRAFT,
@@ -32,8 +30,8 @@ from st_bridge.store.soundness import check_pages, check_version
 from st_bridge.words import tr
 
 MANIFEST = "st-bridge-backup.json"
-# These belong to the machine, so a backup neither holds nor replaces them. The first two hold tokens.
-STAYS = frozenset({"token", "outside-sidecar.json", "tokenizer.json", ADDRESS, BACKUPS, SET_ASIDE, MANIFEST})
+# By name, since the folder may be one that holds other things too: those are neither packed nor moved by a restore.
+HELD = frozenset({*DATABASE_FILES, "library", "prices", "prices.toml", "providers.toml", "accounts"})
 
 
 def write_backup(home: Path, target: Path) -> None:
@@ -96,8 +94,7 @@ def _manifest() -> str:
 
 def _contents(home: Path) -> list[Path]:
     """What a backup stands for. Sorted backwards, which puts the database after its log."""
-    paths = (path for path in home.iterdir() if path.name.lower() not in STAYS)
-    return sorted((path for path in paths if path.suffix != ".lock" and not path.name.startswith(DRAFT)), reverse=True)
+    return sorted((path for path in home.iterdir() if path.name.lower() in HELD), reverse=True)
 
 
 def _files(home: Path) -> Iterator[Path]:

@@ -31,6 +31,7 @@ def saved(story, home, tmp_path):
     (home / CARD).write_text("{}")
     (home / "token").write_text("the-token")
     (home / "outside-sidecar.json").write_text('{"token": "another-token"}')
+    (home / "outside-sidecar.json.damaged-1").write_text('{"token": "a-third-token"')
     run("backup", tmp_path / "备份.zip")
     return tmp_path / "备份.zip"
 
@@ -82,6 +83,26 @@ def test_sillytaverns_folder_stands_for_the_plugins_data(saved, story, held, tmp
     (tavern / "config.yaml").write_text("dataRoot: ./elsewhere")
     run("restore", saved, "--home", tavern)
     assert held(tavern / "elsewhere" / "_st-bridge" / "bridge.db") == story
+
+
+def test_what_else_the_folder_holds_is_neither_packed_nor_moved(saved, tmp_path):
+    (secrets := tmp_path / "data" / "default-user" / "secrets.json").parent.mkdir(parents=True)
+    secrets.write_text("the-key")
+    run("restore", saved, "--home", tmp_path / "data")
+    run("backup", tmp_path / "again.zip", "--home", tmp_path / "data")
+    assert secrets.read_text() == "the-key"
+    with zipfile.ZipFile(tmp_path / "again.zip") as zipped:
+        assert sorted(zipped.namelist()) == ["bridge.db", CARD, "st-bridge-backup.json"]
+
+
+def test_prices_providers_and_accounts_are_in_a_backup(home, tmp_path):
+    names = ["accounts/ann.txt", "prices.toml", "prices/0f.json", "providers.toml"]
+    for name in names:
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).touch()
+    run("backup", tmp_path / "out.zip")
+    with zipfile.ZipFile(tmp_path / "out.zip") as zipped:
+        assert sorted(zipped.namelist()) == [*names, "st-bridge-backup.json"]
 
 
 def test_a_backup_replaces_no_file(saved):
