@@ -8,6 +8,7 @@ from dataclasses import asdict
 from aiohttp import web
 
 from st_bridge.presets.commands import Answer
+from st_bridge.web.relay import notices_header
 
 NO_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
@@ -15,8 +16,7 @@ NO_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 def own_answer(answer: Answer, model: str, *, stream: bool) -> web.Response:
     frame = {"id": f"bard-{uuid.uuid4().hex}", "created": int(time.time()), "model": model}
     message = {"role": "assistant", "content": answer.text}
-    notices = [asdict(notice) for notice in answer.notices]
-    headers = {"X-Bridge-Notices": json.dumps(notices)} if notices else {}
+    headers = notices_header(map(asdict, answer.notices))
     if not stream:
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
         whole = {**frame, "object": "chat.completion", "choices": [choice], "usage": NO_USAGE}

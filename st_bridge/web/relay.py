@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import asdict
 from typing import Any
@@ -70,11 +70,18 @@ def _report(event: Event) -> dict[str, Any]:
 
 
 def _headers(turn: Turn, report: dict[str, Any]) -> dict[str, str]:
-    headers = {"X-Bridge-Turn": turn.id, "X-Bridge-Route": report["route"]["name"]}
-    notices = list(report["notices"])
-    while len(json.dumps(notices)) > MOST_HEADER_CHARACTERS:
-        notices.pop()
-    return headers | ({"X-Bridge-Notices": json.dumps(notices)} if notices else {})
+    return {"X-Bridge-Turn": turn.id, "X-Bridge-Route": report["route"]["name"], **notices_header(report["notices"])}
+
+
+def notices_header(notices: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """The first of them, as many as fit. A lorebook can earn thousands."""
+    listed = ""
+    for notice in notices:
+        more = f"{listed}, {json.dumps(notice)}" if listed else json.dumps(notice)
+        if len(more) > MOST_HEADER_CHARACTERS:
+            break
+        listed = more
+    return {"X-Bridge-Notices": f"[{listed}]"} if listed else {}
 
 
 async def _whole(

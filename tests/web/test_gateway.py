@@ -5,6 +5,7 @@ import pytest
 
 from st_bridge import __version__
 from st_bridge.sandbox import Fault, Script
+from st_bridge.web.relay import notices_header
 from tests.web.doors import HELLO, KEY, TOKEN, Doors, counts
 
 
@@ -89,3 +90,11 @@ async def test_another_provider_gets_the_request_as_it_came(start_bridge, host):
     assert host.bodies == [{"messages": HELLO, **fields}]
     assert "Authorization" not in host.headers[0]
     assert list((await doors.gateway(model="auto")).problems) == ["no_model"]
+
+
+def test_the_notices_header_holds_the_first_that_fit():
+    notices = [{"code": "lore_key", "text": f"第{number}条"} for number in range(20_000)]
+    header = notices_header(notices)["X-Bridge-Notices"]
+    listed = json.loads(header)
+    assert 5_000 < len(header) < 8_000 and listed == notices[: len(listed)]
+    assert notices_header([{"code": "long", "text": "x" * 9_000}]) == notices_header([]) == {}
