@@ -3,6 +3,8 @@
 import asyncio
 import json
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 from aiohttp import web
@@ -18,6 +20,9 @@ from st_bridge.web.requests import SERVICES, read_body, tavern_user
 
 routes = web.RouteTableDef()
 Body = TypeVar("Body", bound=BaseModel)
+T = TypeVar("T")
+# Not asyncio's own few threads: a turn needs those to look up a host or load a preset, and sixty portraits fill them.
+_threads = ThreadPoolExecutor(max_workers=3, thread_name_prefix="library")
 
 
 class Nothing(BaseModel):
@@ -28,14 +33,18 @@ def _library(request: web.Request) -> Library:
     return Library(request.app[SERVICES].config.home, tavern_user(request))
 
 
+async def _in_thread(work: Callable[[], T]) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_threads, copy_context().run, work)
+
+
 async def _answer(work: Callable[[], dict[str, Any]]) -> web.Response:
-    return web.json_response(text=await asyncio.to_thread(lambda: json.dumps(work())))
+    return web.json_response(text=await _in_thread(lambda: json.dumps(work())))
 
 
 @routes.post("/st/library/import")
 async def bring_in(request: web.Request) -> web.Response:
-    library = _library(request)
-    brought = await asyncio.to_thread(files.bring_in, library, await read_body(request, files.Upload))
+    library, upload = _library(request), await read_body(request, files.Upload)
+    brought = await _in_thread(lambda: files.bring_in(library, upload))
     if not isinstance(brought, Story):
         return web.json_response(brought)
     id = await import_story(request.app[SERVICES].transfer, library.user, brought)
@@ -47,7 +56,7 @@ async def hand_out(request: web.Request) -> web.Response:
     services, library, played = request.app[SERVICES], _library(request), None
     wanted = await read_body(request, files.Download)
     if wanted.shelf == "cards" and wanted.chat:
-        card = await asyncio.to_thread(library.cards.get, wanted.id)
+        card = await _in_thread(lambda: library.cards.get(wanted.id))
         chat = find_chat(services.archive, library.user, wanted.chat).id
         played_with = next(str(each["card"]) for each in services.archive.listing(library.user) if each["id"] == chat)
         played = with_persona(card, services.layers(library.user, chat, played_with))

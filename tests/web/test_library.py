@@ -3,7 +3,9 @@
 import asyncio
 import base64
 import json
+import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 
 import pytest
@@ -180,3 +182,25 @@ async def test_a_file_broken_by_hand_is_listed_with_its_fault_and_can_be_deleted
     assert "torn.json" in (await desk.ask("list"))["lorebooks"][1]["error"]
     await desk.ask("remove", shelf="lorebooks", id="torn")
     assert (await desk.ids())[1] == ["fen"]
+
+
+async def test_a_busy_library_leaves_threads_for_a_turn(desk, doors, monkeypatch):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))
+    begun, let_go = asyncio.Queue(), threading.Event()
+    loop, held = asyncio.get_running_loop(), Image.open
+
+    def slow(*values, **options):
+        loop.call_soon_threadsafe(begun.put_nowait, None)
+        let_go.wait(30)
+        return held(*values, **options)
+
+    monkeypatch.setattr(Image, "open", slow)
+    portraits = asyncio.gather(*(desk.ask("portrait", id="mira") for _ in range(8)))
+    try:
+        await begun.get()
+        await begun.get()
+        assert "bard-" in (await doors.gateway(messages=[{"role": "user", "content": "/bard"}])).content
+        assert not portraits.done()
+    finally:
+        let_go.set()
+        await portraits
