@@ -14,8 +14,8 @@ from st_bridge.cards.loose import Warnings
 from st_bridge.errors import BridgeError
 from st_bridge.words import tr
 
-MEDIA_TYPES = {"png": "image/png", "jpg": "image/jpeg", "webp": "image/webp", "gif": "image/gif", "avif": "image/avif"}
 _SUFFIXES = {"JPEG": "jpg", "WEBP": "webp", "GIF": "gif", "AVIF": "avif"}
+PICTURE_SUFFIXES = ("png", *_SUFFIXES.values())
 _BLANK_SIZE, _BLANK_COLOUR = (400, 600), "#3b4252"
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our own limit is lower, and is an error
@@ -24,11 +24,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # ou
 @dataclass(frozen=True)
 class Portrait:
     data: bytes
-    suffix: str  # a key of MEDIA_TYPES, told from the bytes
-
-    @property
-    def media_type(self) -> str:
-        return MEDIA_TYPES[self.suffix]
+    suffix: str  # one of PICTURE_SUFFIXES, told from the bytes
 
 
 def portrait_of(data: bytes, file: str) -> Portrait | None:

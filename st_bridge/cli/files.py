@@ -15,7 +15,7 @@ from st_bridge.cli.importing import Importer, files_in, plain, services_for
 from st_bridge.config import Config
 from st_bridge.errors import BridgeError
 from st_bridge.library import Library, safe_name, write_atomically
-from st_bridge.library.chats import find_chat
+from st_bridge.library.chats import card_of, find_chat
 from st_bridge.library.persona import with_persona
 
 GATEWAY = "@gateway"
@@ -153,8 +153,7 @@ async def _as_played(card: Card, config: Config, user: str, chat: str, speaker: 
     services = services_for(config)
     try:
         found = find_chat(services.archive, user, chat)
-        played_with = next(str(each["card"]) for each in services.archive.listing(user) if each["id"] == found.id)
-        return with_persona(card, services.layers(user, found.id, played_with), speaker)
+        return with_persona(card, services.layers(user, found.id, card_of(services.archive, found)), speaker)
     finally:
         await services.close()
 

@@ -1,6 +1,16 @@
 """Each user's own cards and lorebooks, as plain files in the data folder."""
 
-from st_bridge.library.disk import FileCache, safe_name, user_folder, write_atomically
-from st_bridge.library.shelves import Library, Listed, Shelf
+from st_bridge.library.disk import FileCache, numbered, safe_name, user_folder, write_atomically
+from st_bridge.library.shelves import Library, Shelf, Shelved, read_all
 
-__all__ = ["FileCache", "Library", "Listed", "Shelf", "safe_name", "user_folder", "write_atomically"]
+__all__ = [
+    "FileCache",
+    "Library",
+    "Shelf",
+    "Shelved",
+    "numbered",
+    "read_all",
+    "safe_name",
+    "user_folder",
+    "write_atomically",
+]

@@ -112,6 +112,11 @@ def groups_beside(folder: Path) -> dict[str, Group]:
     return groups
 
 
+def card_of(archive: Archive, chat: Chat) -> str:
+    """The card or group that it is filed under, whose settings hold for it."""
+    return next(str(each["card"]) for each in archive.listing(chat.user) if each["id"] == chat.id)
+
+
 def find_chat(archive: Archive, user: str, wanted: str) -> Chat:
     """By its id, or by its name if no other has that."""
     chats = archive.listing(user)

@@ -1,12 +1,13 @@
 """Files that are whole or absent, under names that every system accepts and no card can steer."""
 
 import hashlib
+import itertools
 import os
 import tempfile
 import threading
 import unicodedata
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -26,6 +27,13 @@ def safe_name(text: str, fallback: str = "unnamed") -> str:
     words = regex.findall(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*", unicodedata.normalize("NFKC", text[:500]).lower())
     name = "-".join(words)[:_NAME_CHARACTERS].rstrip("-") or fallback
     return f"{name}-1" if _DEVICES.fullmatch(name) else name
+
+
+def numbered(name: str) -> Iterator[str]:
+    """A safe name, and then the ids for others of that name, each short enough to be a safe name itself."""
+    yield name
+    for number in itertools.count(2):
+        yield f"{name[: _NAME_CHARACTERS - 8].rstrip('-')}-{number}"
 
 
 def user_folder(home: Path, user: str) -> Path:

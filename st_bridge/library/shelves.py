@@ -1,7 +1,6 @@
 """One user's cards and lorebooks, as plain files. Everything here waits for the disk, so call it in a thread."""
 
-import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -13,21 +12,33 @@ from st_bridge.cards.books import tavern_book
 from st_bridge.cards.card_json import card_json
 from st_bridge.cards.json_text import dump_json
 from st_bridge.cards.limits import read_bytes
-from st_bridge.cards.pictures import MEDIA_TYPES
+from st_bridge.cards.pictures import PICTURE_SUFFIXES
 from st_bridge.errors import BridgeError
-from st_bridge.library.disk import FileCache, safe_name, user_folder, write_atomically
+from st_bridge.library.disk import FileCache, numbered, safe_name, user_folder, write_atomically
 from st_bridge.words import tr
 
 T = TypeVar("T", Card, Lorebook)
+Item = TypeVar("Item")
 
 _parsed: FileCache[object] = FileCache()
 
 
 @dataclass(frozen=True)
-class Listed(Generic[T]):
+class Shelved(Generic[Item]):
     id: str
-    value: T | None  # None if the file was broken by hand, and then `error` says how
+    value: Item | None  # None if the file was broken by hand, and then `error` says how
     error: str = ""
+
+
+def read_all(ids: Iterable[str], get: Callable[[str], Item]) -> list[Shelved[Item]]:
+    """A broken file is listed too, and does not hide the rest."""
+    listed: list[Shelved[Item]] = []
+    for id in ids:
+        try:
+            listed.append(Shelved(id, get(id)))
+        except BridgeError as error:
+            listed.append(Shelved(id, None, error.message))
+    return listed
 
 
 class Shelf(Generic[T]):
@@ -41,14 +52,12 @@ class Shelf(Generic[T]):
     def ids(self) -> list[str]:
         return sorted(path.stem for path in self.folder.glob("*.json") if not path.name.startswith("."))
 
-    def all(self) -> list[Listed[T]]:
-        listed: list[Listed[T]] = []
-        for id in self.ids():
-            try:
-                listed.append(Listed(id, self.get(id)))
-            except BridgeError as error:
-                listed.append(Listed(id, None, error.message))
-        return listed
+    def all(self) -> list[Shelved[T]]:
+        return read_all(self.ids(), self.get)
+
+    def id_of(self, name: str) -> str:
+        """A name written by hand, as `Old Tom`, stands for the id that was made from it."""
+        return name if name in self.ids() else safe_name(name, name)
 
     def get(self, id: str) -> T:
         """The same object each time, until its file changes."""
@@ -78,7 +87,7 @@ class Shelf(Generic[T]):
         data, name = self._encoded(value), safe_name(value.name)
         with self._lock():
             taken = {id.lower() for id in self.ids()}
-            for id in itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2))):
+            for id in numbered(name):
                 files = {self.folder / f"{id}.{suffix}": held for suffix, held in {**companions, "json": data}.items()}
                 if id not in taken:
                     self._write_new(id, files)
@@ -105,7 +114,7 @@ class Shelf(Generic[T]):
         return data
 
     def _companions(self, id: str) -> list[Path]:
-        return [path for suffix in (*MEDIA_TYPES, "zip") if (path := self.folder / f"{id}.{suffix}").is_file()]
+        return [path for suffix in (*PICTURE_SUFFIXES, "zip") if (path := self.folder / f"{id}.{suffix}").is_file()]
 
     def _existing(self, id: str) -> Path:
         """An id comes from outside, so it is a path only if we would have made it, or the folder lists it."""

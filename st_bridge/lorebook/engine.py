@@ -29,7 +29,6 @@ class Verdict:
     text: str  # less its decorators, with its macros still in it
     constant: bool
     conditional: bool  # whether it comes and goes by a timer, a roll, a group or a trigger
-    is_trigger: bool
     outcome: Outcome
 
     @property
@@ -83,9 +82,7 @@ def _rulebook(books: Mapping[str, Lorebook], options: Options, cast: Cast) -> Ru
 def _verdict(rule: Rule, outcome: Outcome) -> Verdict:
     timed = rule.is_timed or rule.entry.delay > 0
     conditional = timed or rule.probability < 100 or bool(rule.groups or rule.cues)
-    return Verdict(
-        rule.id, rule.book, rule.entry, rule.title, rule.text, rule.constant, conditional, rule.is_prompt, outcome
-    )
+    return Verdict(rule.id, rule.book, rule.entry, rule.title, rule.text, rule.constant, conditional, outcome)
 
 
 def _notices(rules: Sequence[Rule], patience: Patience) -> Iterator[Notice]:

@@ -75,7 +75,6 @@ class Rule:
     fires_others: bool = False
     probability: float = 100
     groups: tuple[str, ...] = ()
-    is_prompt: bool = False  # it is a trigger's own text, and no entry of the book
 
     @cached_property
     def is_plain(self) -> bool:
@@ -118,7 +117,6 @@ def _prompt(book: str, number: int, trigger: Trigger, cue: Cue, cast: Cast) -> R
         cast.named(trigger.prompt),
         cues=(cue,),
         barred=None if trigger.enabled else "disabled",
-        is_prompt=True,
     )
 
 

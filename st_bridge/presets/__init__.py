@@ -5,7 +5,7 @@ from st_bridge.presets.loaded import Loaded, gather, load_preset
 from st_bridge.presets.offered import Offered, model_name
 from st_bridge.presets.preset import MODEL_PREFIX, PERSONA, SECTIONS, Preset, checked_preset
 from st_bridge.presets.prompt import build_prompt
-from st_bridge.presets.shelves import Presets, Shelved, Skills
+from st_bridge.presets.shelves import Presets, Skills
 from st_bridge.presets.skills import Skill
 from st_bridge.presets.survey import survey
 
@@ -18,7 +18,6 @@ __all__ = [
     "Offered",
     "Preset",
     "Presets",
-    "Shelved",
     "Skill",
     "Skills",
     "build_prompt",

@@ -65,15 +65,9 @@ def load_preset(library: Library, id: str) -> Loaded:
 
 
 def gather(library: Library, id: str, preset: Preset) -> Loaded:
-    """A name written by hand, as `Old Tom`, finds the id that was made from it."""
-
-    def shelved(name: str, ids: list[str]) -> str:
-        return name if name in ids else safe_name(name, name)
-
     try:
-        card = library.cards.get(shelved(preset.card, library.cards.ids()))
-        known = library.books.ids() if preset.lorebooks else []
-        books = {each: library.books.get(each) for each in (shelved(name, known) for name in preset.lorebooks)}
+        card = library.cards.get(library.cards.id_of(preset.card))
+        books = {each: library.books.get(each) for each in map(library.books.id_of, preset.lorebooks)}
         skills = {safe_name(name): Skills(library).get(name) for name in preset.skills}
     except BridgeError as error:
         text = tr("The preset “{id}” cannot be played. {why}", id=id, why=error.message)

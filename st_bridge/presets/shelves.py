@@ -1,44 +1,22 @@
 """One user's presets and skills, as plain files beside their cards. Everything here waits for the disk."""
 
-import itertools
 import shutil
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from filelock import FileLock
 
 from st_bridge.cards.limits import read_bytes, too_large
 from st_bridge.errors import BridgeError
-from st_bridge.library import FileCache, Library, safe_name, write_atomically
+from st_bridge.library import FileCache, Library, Shelved, numbered, read_all, safe_name, write_atomically
 from st_bridge.presets.preset import Preset, preset_file, read_preset
 from st_bridge.presets.skills import SKILL_FILE, Skill, SkillFolder, read_skill, skills_at, skills_in_file
 from st_bridge.prose import shorten
 from st_bridge.words import tr
 
-T = TypeVar("T")
 MOST_PRESET_BYTES = 256 * 2**10
 
 _presets: FileCache[Preset] = FileCache()
 _skills: FileCache[Skill] = FileCache()
-
-
-@dataclass(frozen=True)
-class Shelved(Generic[T]):
-    id: str
-    value: T | None  # None if the file was broken by hand, and then `error` says how
-    error: str = ""
-
-
-def _shelved(ids: Iterable[str], get: Callable[[str], T]) -> list[Shelved[T]]:
-    listed: list[Shelved[T]] = []
-    for id in ids:
-        try:
-            listed.append(Shelved(id, get(id)))
-        except BridgeError as error:
-            listed.append(Shelved(id, None, error.message))
-    return listed
 
 
 class Presets:
@@ -52,7 +30,7 @@ class Presets:
 
     def all(self) -> list[Shelved[Preset]]:
         paths = self._paths()
-        return _shelved(sorted(paths), lambda id: self._read(id, paths[id]))
+        return read_all(sorted(paths), lambda id: self._read(id, paths[id]))
 
     def get(self, id: str) -> Preset:
         return self._read(id, self.path(id))
@@ -102,7 +80,7 @@ class Skills:
 
     def all(self) -> list[Shelved[Skill]]:
         paths = self._paths()
-        return _shelved(sorted(paths), lambda id: self._read(id, paths[id]))
+        return read_all(sorted(paths), lambda id: self._read(id, paths[id]))
 
     def get(self, id: str) -> Skill:
         return self._read(id, self._path(id))
@@ -124,7 +102,7 @@ class Skills:
         write_atomically(self.folder / ".keep", b"")
         with FileLock(self.folder / ".lock"):
             taken = self._paths()
-            for id in itertools.chain([name], (f"{name[:40].rstrip('-')}-{n}" for n in itertools.count(2))):
+            for id in numbered(name):
                 if id in taken and _holds(taken[id].parent, skill):
                     break
                 if id not in taken and not (self.folder / id).exists():

@@ -11,7 +11,7 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from st_bridge.library import Library
-from st_bridge.library.chats import Story, find_chat, import_story
+from st_bridge.library.chats import Story, card_of, find_chat, import_story
 from st_bridge.library.persona import with_persona
 from st_bridge.web import library_edits as edits
 from st_bridge.web import library_files as files
@@ -57,9 +57,8 @@ async def hand_out(request: web.Request) -> web.Response:
     wanted = await read_body(request, files.Download)
     if wanted.shelf == "cards" and wanted.chat:
         card = await _in_thread(lambda: library.cards.get(wanted.id))
-        chat = find_chat(services.archive, library.user, wanted.chat).id
-        played_with = next(str(each["card"]) for each in services.archive.listing(library.user) if each["id"] == chat)
-        played = with_persona(card, services.layers(library.user, chat, played_with))
+        chat = find_chat(services.archive, library.user, wanted.chat)
+        played = with_persona(card, services.layers(library.user, chat.id, card_of(services.archive, chat)))
     return await _answer(lambda: files.hand_out(library, wanted, played))
 
 

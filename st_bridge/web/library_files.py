@@ -1,7 +1,6 @@
 """Files on their way into and out of the studio's Library. They travel in base64, as the plugin carries only JSON."""
 
 import base64
-import itertools
 import re
 import zipfile
 from collections.abc import Mapping
@@ -18,7 +17,7 @@ from st_bridge.cards.limits import read_bytes, too_large
 from st_bridge.cards.parsing import stem_of
 from st_bridge.cards.writing import Format
 from st_bridge.errors import BridgeError
-from st_bridge.library import Library, safe_name
+from st_bridge.library import Library, numbered, safe_name
 from st_bridge.library.chats import Story, story_of
 from st_bridge.presets import Presets, Skills, harness_export
 from st_bridge.presets.preset import read_preset
@@ -88,8 +87,7 @@ def _add_preset(library: Library, data: bytes, name: str) -> dict[str, Any]:
     stem = safe_name(stem_of(name), "preset")
     with editing:
         held = {each.id: each.value for each in presets.all()}
-        ids = itertools.chain([stem], (f"{stem[:40].rstrip('-')}-{number}" for number in itertools.count(2)))
-        id = next(id for id in ids if held.get(id, preset) == preset)
+        id = next(id for id in numbered(stem) if held.get(id, preset) == preset)
         if id not in held:
             presets.save(id, preset)
     return {"shelf": "presets", "id": id, "name": id, "warnings": view.preset_problems(library, id)}

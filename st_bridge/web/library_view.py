@@ -13,14 +13,13 @@ from pydantic import BaseModel, Field
 from st_bridge.cards import Card, Entry, Lorebook
 from st_bridge.cards.limits import PIXELS
 from st_bridge.errors import BridgeError
-from st_bridge.library import FileCache, Library, Listed, safe_name
+from st_bridge.library import FileCache, Library, Shelved, safe_name
 from st_bridge.lorebook import Cast, Said, scan, title_of
 from st_bridge.presets import (
     SECTIONS,
     Loaded,
     Preset,
     Presets,
-    Shelved,
     Skills,
     gather,
     load_preset,
@@ -79,7 +78,7 @@ def shelves(library: Library) -> dict[str, Any]:
     }
 
 
-def _rows(listed: Iterable[Listed[Any] | Shelved[T]], told: Callable[[Any], dict[str, Any]]) -> list[dict[str, Any]]:
+def _rows(listed: Iterable[Shelved[T]], told: Callable[[T], dict[str, Any]]) -> list[dict[str, Any]]:
     rows = [{"id": each.id} | ({"error": each.error} if each.value is None else told(each.value)) for each in listed]
     return [row | {"name": shorten(row.get("name") or row["id"], 100)} for row in rows]
 
@@ -135,15 +134,10 @@ def skill(library: Library, named: Named) -> dict[str, Any]:
 
 def preset(library: Library, named: Named) -> dict[str, Any]:
     held = Presets(library).get(named.id)
-
-    def ids(names: Iterable[str], shelved: list[str]) -> list[str]:
-        """One that was written by hand may have names in their place."""
-        return [name if name in shelved else safe_name(name, name) for name in names]
-
     chosen = {
-        "card": ids([held.card], library.cards.ids())[0],
-        "lorebooks": ids(held.lorebooks, library.books.ids()),
-        "skills": ids(held.skills, []),
+        "card": library.cards.id_of(held.card),
+        "lorebooks": [library.books.id_of(name) for name in held.lorebooks],
+        "skills": [safe_name(name, name) for name in held.skills],
     }
     return {
         "values": held.model_dump(mode="json") | chosen,
