@@ -37,6 +37,7 @@ export function labelsFor(messages, built, visible) {
 function placesIn(before, now) {
     const keyOf = (/** @type {any} */ { role, content }) => `${role} ${typeof content === 'string' ? content : JSON.stringify(content)}`;
     const sameShape = now.length === before.length && now.every((each, at) => each.role === before[at].role);
+    if (sameShape && now.every((each, at) => each.content === before[at].content)) return [...now.keys()];
     /** @type {Map<string, number[]>} */
     const places = new Map();
     before.map(keyOf).forEach((key, at) => places.get(key)?.push(at) ?? places.set(key, [at]));
