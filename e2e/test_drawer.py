@@ -1,5 +1,7 @@
 """The drawer's settings, the first-run note, and notices that are turned off for good."""
 
+import re
+
 from playwright.sync_api import expect
 
 from harness.card import AVATAR, CARD
@@ -91,3 +93,21 @@ def test_the_first_run_note_and_a_notice_stay_off_until_they_are_asked_for(playe
     player.close_panels()
     play_a_new_chat()
     assert any("over the budget" in toast for toast in player.toasts())
+
+
+def test_every_control_has_a_name_and_fits_a_phone(player):
+    drawer = player.open_drawer()
+    expect(drawer.get_by_label("Currency")).to_be_enabled()
+    desktop = player.page.viewport_size
+    drawer.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
+    player.page.set_viewport_size({"width": 390, "height": 844})
+    try:
+        controls = re.findall(r"- '?(?:button|checkbox|combobox|spinbutton|textbox)\b(.*)", drawer.aria_snapshot())
+        edges = drawer.locator("*").evaluate_all("all => all.map(each => each.getBoundingClientRect().right)")
+    finally:
+        player.page.set_viewport_size(desktop)
+        drawer.locator("details").evaluate_all("all => all.forEach(each => each.open = false)")
+
+    assert len(controls) > 50
+    assert [rest for rest in controls if not rest.startswith(' "')] == []
+    assert max(edges) <= 390
