@@ -13,8 +13,7 @@ from st_bridge.config import Config
 from st_bridge.settings import Settings
 from st_bridge.web.drawer import SECTIONS, describe
 
-LOCALES = PROJECT / "st_extension" / "ui" / "locales"
-WORDS = {key: text for path in LOCALES.glob("en*.json") for key, text in json.loads(path.read_bytes()).items()}
+WORDS = json.loads((PROJECT / "st_extension" / "ui" / "locales" / "en.json").read_bytes())
 # Each of Config's fields must be here.
 ENVIRONMENT = {
     "home": "The data folder. By default `_st-bridge` in SillyTavern's data root, or else the platform's data folder.",

@@ -7,7 +7,7 @@ const load = async language => (await fetch(new URL(`locales/${language}.json`, 
 
 export const language = wantedLanguage();
 /** @type {Record<string, string>} */
-const strings = Object.assign({}, ...await Promise.all([...new Set(['en', ...['costs', 'library', 'doctor', 'plugin', 'presets'].map(area => `en-${area}`), language])].map(load)));
+const strings = Object.assign({}, ...await Promise.all([...new Set(['en', language])].map(load)));
 
 /**
  * @param {string} key

@@ -21,8 +21,7 @@ SCRIPTS = "\n".join(path.read_text(encoding="utf-8") for path in EXTENSION.rglob
 
 
 def page_strings(language):
-    paths = (EXTENSION / "ui" / "locales").glob(f"{language}*.json")
-    return {key: text for path in paths for key, text in json.loads(path.read_bytes()).items()}
+    return json.loads((EXTENSION / "ui" / "locales" / f"{language}.json").read_bytes())
 
 
 def blanks(template):
