@@ -9,6 +9,7 @@ from st_bridge.cli import backup, doctor, files, library
 from st_bridge.cli.caps import caps
 from st_bridge.cli.install import install, uninstall
 from st_bridge.cli.ledger import ledger
+from st_bridge.cli.output import plain
 from st_bridge.cli.recall import recall
 from st_bridge.cli.serve import serve
 from st_bridge.cli.studio import studio
@@ -20,7 +21,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except BridgeError as error:
-            raise click.ClickException(error.message) from error
+            raise click.ClickException(plain(error.message)) from error
 
 
 @click.group(cls=Commands)

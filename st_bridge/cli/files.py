@@ -11,7 +11,8 @@ import click
 from st_bridge.cards import Card, Lorebook, ParsedFile, parse_file, write_book, write_card
 from st_bridge.cards.limits import read_bytes
 from st_bridge.cards.writing import FORMATS, Format
-from st_bridge.cli.importing import Importer, files_in, plain, services_for
+from st_bridge.cli.importing import Importer, files_in, services_for
+from st_bridge.cli.output import show, warn
 from st_bridge.config import Config
 from st_bridge.errors import BridgeError
 from st_bridge.library import Library, safe_name, write_atomically
@@ -43,9 +44,9 @@ def inspect(file: Path, as_json: bool) -> None:
         return
     warnings = summary.pop("warnings")
     for name, value in summary.items():
-        _say(f"{name.replace('_', ' ').capitalize()}: {value}")
+        show(f"{name.replace('_', ' ').capitalize()}: {value}")
     for warning in warnings:
-        _say(f"Warning: {warning}")
+        show(f"Warning: {warning}")
 
 
 @click.command("import")
@@ -57,10 +58,10 @@ def import_files(paths: tuple[Path, ...], hidden: bool, user: str, config: Confi
     """Put cards and lorebooks in the library, and chats in the memory. PATHS are files or folders."""
     counts = asyncio.run(_import(paths, Importer(config, user, hidden)))
     imported = counts["card"] + counts["lorebook"] + counts["chat"]
-    _say(f"Imported {imported}, skipped {counts['skipped']}, failed {counts['failed']}.")
+    show(f"Imported {imported}, skipped {counts['skipped']}, failed {counts['failed']}.")
     if counts["chat"]:
         at_gateway = 'send its id in the X-Bridge-Chat header, or write "continues: ID" in a preset'
-        _say(f"To go on with a chat, {at_gateway if user == GATEWAY else 'type /bridge-continue ID in a new one'}.")
+        show(f"To go on with a chat, {at_gateway if user == GATEWAY else 'type /bridge-continue ID in a new one'}.")
     if counts["failed"] or not imported:
         raise SystemExit(1)
 
@@ -71,9 +72,9 @@ async def _import(paths: tuple[Path, ...], importer: Importer) -> Counter[str]:
         for number, each in enumerate(found, 1):
             outcome = await importer.take(each)
             counts[outcome.kind] += 1
-            _say(f"[{number}/{len(found)}] {outcome.text}", is_error=outcome.kind == "failed")
+            show(f"[{number}/{len(found)}] {outcome.text}", is_error=outcome.kind == "failed")
             for warning in outcome.warnings:
-                _say(f"  Warning: {warning}", is_error=True)
+                show(f"  Warning: {warning}", is_error=True)
     return counts
 
 
@@ -119,9 +120,8 @@ def export(
             raise click.UsageError("A lorebook is written as .json, and takes no --chat.")
         data = write_book(book)
     write_atomically(output, data)
-    for warning in warnings:
-        _say(f"Warning: {warning}", is_error=True)
-    _say(f"Wrote {output}")
+    warn(*warnings)
+    show(f"Wrote {output}")
 
 
 def _format_of(output: Path, spec: str) -> Format:
@@ -143,7 +143,7 @@ def _source(library: Library, given: str, prefers_book: bool) -> ParsedFile:
     if id in cards:
         return library.cards.whole(id)
     held = f"The library has {', '.join([*cards, *books][:20])}" if cards or books else "The library is empty"
-    raise BridgeError("not_found", plain(f'"{given}" is no file, and no id in the library. {held}.'))
+    raise BridgeError("not_found", f'"{given}" is no file, and no id in the library. {held}.')
 
 
 async def _as_played(card: Card, config: Config, user: str, chat: str, speaker: str) -> Card:
@@ -156,11 +156,6 @@ async def _as_played(card: Card, config: Config, user: str, chat: str, speaker: 
         return with_persona(card, services.layers(user, found.id, card_of(services.archive, found)), speaker)
     finally:
         await services.close()
-
-
-def _say(text: str, *, is_error: bool = False) -> None:
-    """As bytes, since a pipe on Windows would otherwise get the local code page."""
-    click.echo(plain(text).encode(errors="replace"), err=is_error)
 
 
 commands: list[click.Command] = [inspect, import_files, export]

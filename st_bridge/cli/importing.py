@@ -98,8 +98,3 @@ def services_for(config: Config) -> Services:
     services = Services(config, TokenCounter())
     services.db.block_at_most(LOCK_SECONDS)
     return services
-
-
-def plain(text: str) -> str:
-    """A stranger's card must not be able to steer the terminal."""
-    return "".join(each if each.isprintable() or each == "\u3000" else " " for each in text)

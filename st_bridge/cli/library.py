@@ -10,6 +10,7 @@ import click
 
 from st_bridge.cards import Card, Lorebook, parse_file
 from st_bridge.cards.limits import read_bytes
+from st_bridge.cli.output import show, warn
 from st_bridge.config import Config
 from st_bridge.errors import BridgeError
 from st_bridge.library import Library, safe_name, write_atomically
@@ -70,11 +71,10 @@ def new_preset(name: str, library: Library, force: bool, **fields: Any) -> None:
     fields["lorebooks"] = [_shelved(library, each, Lorebook) for each in fields["lorebooks"]]
     fields["skills"] = [id for each in fields["skills"] for id in _skill_ids(library, each)]
     loaded = gather(library, safe_name(name), checked_preset(fields, name))
-    click.echo(f"Wrote {presets.path(presets.save(name, loaded.preset))}")
+    show(f"Wrote {presets.path(presets.save(name, loaded.preset))}")
     if model := model_name(Config().home, library.user, loaded.id):
-        click.echo(f"Play it at the gateway as the model {model}.")
-    for notice in survey(loaded, datetime.now().astimezone()):
-        click.echo(f"Warning: {notice.text}", err=True)
+        show(f"Play it at the gateway as the model {model}.")
+    warn(*(notice.text for notice in survey(loaded, datetime.now().astimezone())))
 
 
 def _shelved(library: Library, given: str, kind: type[Card | Lorebook]) -> str:
@@ -82,8 +82,7 @@ def _shelved(library: Library, given: str, kind: type[Card | Lorebook]) -> str:
     if given in shelf.ids() or not (Path(given).suffix or Path(given).is_file()):
         return given
     parsed = parse_file(read_bytes(Path(given)), Path(given).name)
-    for warning in parsed.warnings:
-        click.echo(f"Warning: {warning}", err=True)
+    warn(*parsed.warnings)
     if isinstance(parsed.content, kind):
         return library.add(parsed)
     raise click.ClickException(f"{given} is a {parsed.kind}, not a {kind.__name__.lower()}.")
@@ -117,7 +116,7 @@ def list_presets(library: Library, as_json: bool) -> None:
             *(f"  {text}" for text in (row["error"], *row["warnings"]) if text),
         )
     ]
-    _show(rows if as_json else None, lines or ["There are no presets; make one with `st-bridge preset new`."])
+    _list(rows if as_json else None, lines or ["There are no presets; make one with `st-bridge preset new`."])
 
 
 @preset.command("export")
@@ -137,11 +136,10 @@ def export_preset(name: str, folder: Path, library: Library, force: bool) -> Non
         _write_folder(export, target)
     except OSError as error:
         raise click.ClickException(f"{target} cannot be written ({error.strerror}); check the folder.") from error
-    click.echo(f"Wrote {target}")
-    click.echo(f'DeepSeek Harness 0.2: dsh plugin --profile web add "{target}"')
-    click.echo("DeepSeek Harness 0.1: move the folder into .dsh/.agent-presets in your home folder.")
-    for notice in export.notices:
-        click.echo(f"Warning: {notice.text}", err=True)
+    show(f"Wrote {target}")
+    show(f'DeepSeek Harness 0.2: dsh plugin --profile web add "{target}"')
+    show("DeepSeek Harness 0.1: move the folder into .dsh/.agent-presets in your home folder.")
+    warn(*(notice.text for notice in export.notices))
 
 
 def _write_folder(export: Export, target: Path) -> None:
@@ -176,10 +174,10 @@ def add_skills(paths: tuple[Path, ...], library: Library) -> None:
     failed = False
     for path in paths:
         try:
-            click.echo("\n".join(f"Added {id}" for id in Skills(library).import_path(path)))
+            show(*(f"Added {id}" for id in Skills(library).import_path(path)))
         except BridgeError as error:
             failed = True
-            click.echo(f"Error: {error.message}", err=True)
+            show(f"Error: {error.message}", is_error=True)
     if failed:
         raise SystemExit(1)
 
@@ -194,7 +192,7 @@ def list_skills(library: Library, as_json: bool) -> None:
         for each in Skills(library).all()
     ]
     lines = [f"{row['id']}  {row['error'] or row['description']}" for row in rows]
-    _show(rows if as_json else None, lines or ["There are no skills; add one with `st-bridge skill add`."])
+    _list(rows if as_json else None, lines or ["There are no skills; add one with `st-bridge skill add`."])
 
 
 @skill.command("remove")
@@ -205,10 +203,8 @@ def remove_skill(name: str, library: Library) -> None:
     Skills(library).remove(name)
 
 
-def _show(rows: object, lines: list[str]) -> None:
-    """A card's name must not be able to steer the terminal."""
-    plain = ("".join(each if each.isprintable() else " " for each in line) for line in lines)
-    click.echo("\n".join(plain) if rows is None else json.dumps(rows, indent=2))
+def _list(rows: object, lines: list[str]) -> None:
+    show(*lines if rows is None else json.dumps(rows, indent=2).splitlines())
 
 
 commands: list[click.Command] = [preset, skill]

@@ -67,3 +67,13 @@ def test_a_bad_skill_does_not_stop_the_rest_and_each_user_has_their_own(run):
     assert (run("skill list --user ann"), run("skill list --json")) == ("pace  Go slowly.\n", "[]\n")
     run("skill remove pace --user ann")
     assert "no skills" in run("skill list --user ann")
+
+
+def test_a_card_cannot_steer_the_terminal(run, tmp_path):
+    steering = "\x1b]0;title\x07"
+    book = {"entries": [{"keys": [f"/({steering}/"], "content": "Salt.", "enabled": True}]}
+    card = {"name": f"Mira{steering}", "first_mes": "Hi", "character_book": book}
+    (tmp_path / "mira.json").write_text(json.dumps(card))
+    for line in ("preset new inn --card mira.json", "preset list"):
+        said = run(line)
+        assert "0;title" in said and not {"\x1b", "\x07"} & set(said)
