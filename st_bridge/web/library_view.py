@@ -14,7 +14,7 @@ from st_bridge.cards import Card, Entry, Lorebook
 from st_bridge.cards.limits import PIXELS
 from st_bridge.errors import BridgeError
 from st_bridge.library import FileCache, Library, Shelved, safe_name
-from st_bridge.lorebook import Cast, Said, scan, title_of
+from st_bridge.lorebook import Cast, Options, Said, scan, title_of
 from st_bridge.presets import (
     SECTIONS,
     Loaded,
@@ -118,6 +118,8 @@ def book(library: Library, place: BookPlace) -> dict[str, Any]:
     held = book_at(library, place)
     return held.model_dump(mode="json", include={"name", "description", "scan_depth", "recursive"}) | {
         "entries": [entry(each) for each in held.entries],
+        "new_entry": Entry().model_dump(mode="json", exclude={"uid", *_HIDDEN}),
+        "usual_scan_depth": Options().scan_depth,
         "triggers": [each.model_dump(mode="json", exclude=_HIDDEN) for each in held.triggers],
     }
 

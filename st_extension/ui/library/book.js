@@ -10,10 +10,10 @@ import { trial } from './trial.js';
 
 /** @typedef {import('./parts.js').Desk} Desk */
 
-/** @returns {import('./form.js').Field[]} */
-const cover = () => [
+/** @param {any} book @returns {import('./form.js').Field[]} */
+const cover = book => [
     { name: 'name', kind: 'text', attributes: { maxlength: 100 } },
-    { name: 'scan_depth', kind: 'number', attributes: { min: 1, placeholder: '24' } },
+    { name: 'scan_depth', kind: 'number', attributes: { min: 1, placeholder: book.usual_scan_depth } },
     { name: 'recursive', kind: 'choice', choices: named('library.inherit', [null, true, false]) },
     { name: 'description', kind: 'prose', attributes: { rows: 2 } },
 ];
@@ -58,7 +58,7 @@ export function bookEditor(desk, place, book, renamed) {
     /** @param {any} entry @returns {HTMLElement} */
     function rowOf(entry) {
         const removed = () => (entries.splice(entries.indexOf(entry), 1), changed(), adding.focus());
-        return rows.get(entry) ?? rows.set(entry, entryRow(ask, entry, { saved: changed, removed })).get(entry);
+        return rows.get(entry) ?? rows.set(entry, entryRow(ask, entry, book.new_entry, { saved: changed, removed })).get(entry);
     }
 
     const adding = button(t('library.entry.new'), () => {
@@ -71,7 +71,7 @@ export function bookEditor(desk, place, book, renamed) {
     changed();
     return [
         tried.element,
-        folded(t('library.book.settings'), () => [form('library.book', cover(), book, saveCover)]),
+        folded(t('library.book.settings'), () => [form('library.book', cover(book), book, saveCover)]),
         book.triggers.length > 0 && folded(t('library.triggers', { count: number(book.triggers.length) }), () => book.triggers.map(trigger)),
         heading, el('div', { class: 'stb-row' }, filter, adding), holder,
     ];

@@ -10,7 +10,6 @@ import { deleting } from './parts.js';
 // SillyTavern's numbers for them.
 export const AT_DEPTH = 4;
 const OUTLET = 7;
-const BLANK = { enabled: true, selective: true, logic: 0, position: 0, depth: 4, role: 0, order: 100, probability: 100, sticky: 0, cooldown: 0, delay: 0, delay_until_recursion: 0, group_weight: 100, case_sensitive: null, whole_words: null };
 
 /** @returns {Field[]} */
 function fields() {
@@ -47,9 +46,10 @@ function fields() {
 /**
  * @param {(route: string, body: object) => Promise<any>} ask Asks about its book.
  * @param {any} entry It is kept up to date. One with no `uid` is not saved yet.
+ * @param {object} blank What a new entry starts with.
  * @param {{saved: () => void, removed: () => void}} then
  */
-export function entryRow(ask, entry, then) {
+export function entryRow(ask, entry, blank, then) {
     const summary = el('summary');
     const row = el('details', { class: 'stb-entry', open: entry.uid === undefined }, summary);
 
@@ -74,7 +74,7 @@ export function entryRow(ask, entry, then) {
         then.removed();
     }
 
-    const unfold = () => row.querySelector('form') ?? row.append(form('library.entry', fields(), { ...BLANK, ...entry }, save, deleting(remove)));
+    const unfold = () => row.querySelector('form') ?? row.append(form('library.entry', fields(), { ...blank, ...entry }, save, deleting(remove)));
     row.addEventListener('toggle', unfold);
     if (row.open) unfold();
     label();
