@@ -1,5 +1,6 @@
 import os
 from importlib.resources import files
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,12 @@ def no_waits():
     """Retries come at once, and as often as they would."""
     with stamina.set_testing(True, attempts=100, cap=True):
         yield
+
+
+@pytest.fixture(autouse=True)
+def same_marks(monkeypatch):
+    """Or the size of a test's text would depend on how many tests ran before it."""
+    monkeypatch.setattr("tests.stage._numbers", count(5_000))
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ from st_bridge.turn import Block, Turn
 
 CACHE_BLOCK = 128  # DeepSeek caches in blocks of this many tokens, and withholds the last
 SLICE = 512  # characters; how finely two heads are compared
-MEASURED_MESSAGES = 400  # older ones are taken to be of the same mean size
+MEASURED_MESSAGES = 400  # older ones are taken to have as many tokens to a character
 MISCOUNT = 64  # tokens by which our count of a prompt may be off
 MOST_SPEAKERS = 12
 
@@ -55,7 +55,8 @@ def estimate_stock(
     billed, hit = (usage.hit_tokens or 0) + usage.miss_tokens, usage.hit_tokens or 0
     extra = min(max(billed - tokens_of(plan.pieces), -MISCOUNT), plan.overhead + MISCOUNT)
     fixed = size([block for block in turn.blocks if not block.message_id]) + extra
-    whole = fixed + size(measured) * messages // max(len(measured), 1)
+    lengths = [len(line.text) + 1 for line in chat.story[-messages:]] if measured else []
+    whole = fixed + size(measured) * max(sum(lengths), 1) // max(sum(lengths[-len(measured) :]), 1)
     limit = _limit(turn)
     is_full = limit is not None and whole > limit
     tokens = max(limit - size(measured) // max(2 * len(measured), 1), fixed) if limit and is_full else whole

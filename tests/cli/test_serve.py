@@ -113,7 +113,7 @@ def test_a_host_that_is_no_name_says_so():
 
 def test_an_unknown_provider_names_the_known_ones(monkeypatch):
     monkeypatch.setenv("ST_BRIDGE_PROVIDER", "acme")
-    assert "set ST_BRIDGE_PROVIDER to deepseek" in refusal("--port", "0")
+    assert "set ST_BRIDGE_PROVIDER to one of deepseek" in refusal("--port", "0")
 
 
 def test_a_data_folder_that_cannot_be_made_is_named():

@@ -83,9 +83,9 @@ async def test_a_declared_size_is_refused_before_the_body_is_sent(bridge):
 
 OVERSIZED = {
     "values": (lambda: [[]] * limits.MOST_VALUES, "4,000,000 values"),
-    "messages": (lambda: HELLO * (limits.MOST_MESSAGES + 1), "at most 100000 items"),
+    "messages": (lambda: HELLO * (limits.MOST_MESSAGES + 1), "at most 100,000 items"),
     "wrong messages": (lambda: [0] * limits.MOST_MESSAGES, "messages.0"),
-    "one message": (lambda: [{"role": "user", "content": "a" * 4_000_001}], "at most 4000000 characters"),
+    "one message": (lambda: [{"role": "user", "content": "a" * 4_000_001}], "at most 4,000,000 characters"),
     "the prompt": (lambda: [{"role": "system", "content": "a " * 1_500_000}] * 3 + HELLO, "8,000,000 characters"),
 }
 
