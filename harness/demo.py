@@ -2,8 +2,10 @@
 
 import os
 import signal
+import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import click
 
@@ -52,6 +54,9 @@ def _play(stack: ExitStack, live: bool) -> None:
         click.echo("Replies come from DeepSeek and are paid with the key in DEEPSEEK_API_KEY.")
     else:
         click.echo("Enter your DeepSeek key under API Connections (the plug icon) and press Connect.")
+    click.echo(f"To try the commands: {Path(sys.executable).with_name('st-bridge')} doctor {tavern.root}")
+    if not live:
+        click.echo(f"To try the gateway, serve it with ST_BRIDGE_UPSTREAM={provider.url} and any DEEPSEEK_API_KEY.")
     click.echo("Ctrl+C ends the demo and deletes its chats and settings.")
 
     while tavern.running:

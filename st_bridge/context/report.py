@@ -49,14 +49,14 @@ def describe(last: LastPrompt, shares: Shares) -> dict[str, Any]:
     used = dict.fromkeys(("card", "recent", "summary", "system"), 0)
     for piece in plan.pieces:
         used[_share(piece)] += piece.tokens
+    allowed = {name: (plan.budget or 0) * getattr(shares, name) // 100 for name in used}
+    if any(piece.block.label == MEMORY for piece in plan.pieces):  # shown with the summaries, in room of its own
+        allowed["summary"] += plan.reserved
     return {
         "tokens": plan.tokens,
         "budget": plan.budget,
         "predicted_hits": last.predicted_hits,
-        "shares": [
-            {"name": name, "tokens": tokens, "allowed": (plan.budget or 0) * getattr(shares, name) // 100}
-            for name, tokens in used.items()
-        ],
+        "shares": [{"name": name, "tokens": tokens, "allowed": allowed[name]} for name, tokens in used.items()],
         "pieces": [
             {"zone": each.zone, "title": each.block.title, "role": each.block.role, "tokens": each.tokens}
             | {"text": each.block.text}

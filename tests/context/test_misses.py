@@ -114,7 +114,8 @@ async def test_the_inspector_shows_the_last_prompt_by_zone(stage, chat):
     assert sent.tokens <= prompt["tokens"] < sent.tokens + 150
     assert sent.hits <= prompt["predicted_hits"] < sent.hits + 300
     shares = {each["name"]: each for each in prompt["shares"]}
-    assert [each["allowed"] for each in shares.values()] == [875, 1_000, 375, 250]
+    assert [shares[name]["allowed"] for name in ("card", "recent", "system")] == [875, 1_000, 250]
+    assert max(shares["summary"]["tokens"], 375) < shares["summary"]["allowed"]
     memory = [piece["text"] for piece in prompt["pieces"] if piece["text"].startswith(("[Memory", "<memory>"))]
     assert memory and shares["summary"]["tokens"] == sum(stage.counter.count(t) + 1 for t in [sent.summary, *memory])
     assert set(prompt["changes"]) == {

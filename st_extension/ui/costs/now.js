@@ -35,6 +35,7 @@ export function nowView(desk) {
             el('div', { class: 'stb-glance' },
                 tile('month', t('cost.month'), costOf(month, currency), t('cost.turns', { count: number(month.replies) })),
                 savingTile(month, currency), balance.element, hours && hoursTile(hours)),
+            ...month.stock_cost && month.cost > month.stock_cost ? [hint(t('cost.saved.why'))] : [],
             ...capMeters(caps),
         ];
         const isEmpty = !today.calls && !month.calls && !costs.chat.calls;
