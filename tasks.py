@@ -40,7 +40,8 @@ def test(options: list[str]) -> None:
     # Apart, because Playwright's synchronous API and pytest-asyncio each want the thread's event loop.
     allowed = (0, NO_TESTS_MATCHED) if options else (0,)
     pytest = (PYTHON, "-m", "pytest", *SIDE_BY_SIDE)
-    unit = run(*pytest, "tests", "--dist", "worksteal", *options, allowed=allowed)
+    with subprocess.Popen([PYTHON, "-m", "harness.warm_up"], cwd=ROOT):  # if it fails, the browser tests say why
+        unit = run(*pytest, "tests", "--dist", "worksteal", *options, allowed=allowed)
     browser = run(*pytest, "e2e", "--dist", "loadfile", "--ignore", INSTALL_TESTS, *options, allowed=allowed)
     if unit and browser:
         sys.exit("No test matched those options.")

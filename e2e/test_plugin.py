@@ -72,10 +72,11 @@ def own_tavern(provider, st_version):
 
 
 @pytest.fixture
-def tavern(own_tavern):
+def tavern(own_tavern, request):
     if not own_tavern.running:
         own_tavern.start()
-    own_tavern.client().choose_sidecar("").raise_for_status()
+    if "stand_in" not in request.fixturenames:  # or a sidecar would be started only to be replaced
+        own_tavern.client().choose_sidecar("").raise_for_status()
     return own_tavern
 
 

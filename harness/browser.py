@@ -41,7 +41,9 @@ def launch_chromium() -> Iterator[Browser]:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=_find_chromium(playwright), args=LOOPBACK_ONLY)
+        # With no graphics card, Chromium would otherwise emulate one, which is slower.
+        flags = [*LOOPBACK_ONLY, "--disable-gpu"]
+        browser = playwright.chromium.launch(executable_path=_find_chromium(playwright), args=flags)
         try:
             yield browser
         finally:

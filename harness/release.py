@@ -28,6 +28,10 @@ class Release:
         self._package = self._cache / "node_modules" / "sillytavern"
         self._webpack = self._cache / "webpack"
 
+    @property
+    def is_warm(self) -> bool:
+        return self._webpack.exists()
+
     def copy_to(self, root: Path) -> None:
         """Makes a SillyTavern folder that is free to change, apart from the dependencies, which are shared."""
         if not self._package.exists():
