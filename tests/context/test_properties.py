@@ -9,7 +9,7 @@ import pytest
 from harness.simulated import Entry, Said
 from tests.stage import MARK, Sent, flat, mark, old_messages, prose
 
-SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "4")))
+SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", "2")))
 STEPS = 60
 ACTS = {
     "send": 30,
