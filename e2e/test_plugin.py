@@ -344,13 +344,25 @@ def test_a_stream_that_the_sidecar_cuts_ends_as_an_error(admin, stand_in):
     assert admin.status()["state"] == "ready"
 
 
-@pytest.mark.parametrize("end", [Tavern.stop, Tavern.kill])
-def test_the_sidecar_ends_with_sillytavern(tavern, end):
+def test_the_sidecar_ends_with_sillytavern(tavern):
     tavern.wait_for_sidecar()
     sidecar = tavern.sidecar_url()
     assert listening(sidecar)
 
-    end(tavern)
+    tavern.stop()
+
+    wait_until(lambda: not listening(sidecar), "the sidecar to end")
+
+
+def test_a_chosen_port_serves_the_gateway_until_sillytavern_is_killed(own_tavern, monkeypatch):
+    own_tavern.stop()
+    port = free_port()
+    monkeypatch.setattr(own_tavern, "env", own_tavern.env | {"ST_BRIDGE_PORT": str(port), "ST_BRIDGE_TOKEN": TOKEN})
+    own_tavern.start()
+    sidecar = f"http://127.0.0.1:{port}"
+    assert requests.get(f"{sidecar}/v1/models", headers={"Authorization": f"Bearer {TOKEN}"}, timeout=30).ok
+
+    own_tavern.kill()
 
     wait_until(lambda: not listening(sidecar), "the sidecar to end")
 

@@ -77,10 +77,12 @@ class ManagedSidecar {
      */
     async #runOnce(command) {
         const { signal } = this.#stopping;
-        const token = randomBytes(32).toString('base64url');
+        // With a port and a token of the player's own choice, other clients can use the gateway while SillyTavern runs.
+        const port = process.env.ST_BRIDGE_PORT?.trim();
+        const token = (port && process.env.ST_BRIDGE_TOKEN?.trim()) || randomBytes(32).toString('base64url');
         const proxy = await proxyEnvironment();
         signal.throwIfAborted();
-        const { child, ended } = launch([...command, 'serve', '--port', '0', '--managed'], {
+        const { child, ended } = launch([...command, 'serve', '--port', port || '0', '--managed'], {
             env: { ...proxy, ST_BRIDGE_TOKEN: token, ST_BRIDGE_HOME: this.#home },
             onError: log,
             onOutput: line => {
