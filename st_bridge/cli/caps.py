@@ -2,17 +2,16 @@
 
 import asyncio
 from contextlib import closing
-from pathlib import Path
 
 import click
 
+from st_bridge.cli.options import home_option, user_option
 from st_bridge.config import Config
 from st_bridge.ledger import Ledger, PriceList
 from st_bridge.ledger.caps import Caps
 from st_bridge.ledger.money import spell
 from st_bridge.settings import SettingsStore
 from st_bridge.store import open_database
-from st_bridge.web.gateway import USER
 
 STAGES = {"under": "", "near": " (near)", "no_side_calls": " (side calls are paused)", "reached": " (reached)"}
 
@@ -21,16 +20,10 @@ STAGES = {"under": "", "near": " (near)", "no_side_calls": " (side calls are pau
 @click.option("--day", type=float, metavar="SUM", help="Set the cap for a day. 0 removes it.")
 @click.option("--month", type=float, metavar="SUM", help="Set the cap for a month. 0 removes it.")
 @click.option("--go-on", is_flag=True, help="Let turns past a cap that is reached, until midnight.")
-@click.option("--user", default=USER, metavar="HANDLE", help="A SillyTavern user, in place of the gateway.")
-@click.option(
-    "--home",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="The data folder. The plugin's is _st-bridge in SillyTavern's data folder.",
-)
-def caps(day: float | None, month: float | None, go_on: bool, user: str, home: Path | None) -> None:
+@user_option
+@home_option
+def caps(day: float | None, month: float | None, go_on: bool, user: str, config: Config) -> None:
     """Show or change the spending caps. A running sidecar follows at once."""
-    config = Config(home=home.expanduser()) if home else Config()
     with closing(open_database(config.database_path)) as db:
         settings, keeper = SettingsStore(db), Caps(Ledger(db, PriceList.load(config.home)))
         given = {"cap_day": day, "cap_month": month}

@@ -12,7 +12,7 @@ import click
 
 from st_bridge import doctor as checks
 from st_bridge.cli import doctor_tavern
-from st_bridge.cli.backup import data_folder
+from st_bridge.cli.options import config_for
 from st_bridge.cli.st_folder import StFolder
 from st_bridge.config import Config
 from st_bridge.doctor import Finding, Link
@@ -73,7 +73,7 @@ async def _check_gateway() -> list[Finding]:
 async def _check_plugin(folder: StFolder, user: str) -> list[Finding]:
     findings = [doctor_tavern.check_version(folder), doctor_tavern.check_setting(folder)]
     try:
-        config = Config(home=data_folder(folder.path))
+        config = config_for(folder.path)
     except BridgeError:
         if findings[-1].state == "fail":  # config.yaml says where everything else is
             return findings

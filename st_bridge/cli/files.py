@@ -12,25 +12,14 @@ from st_bridge.cards import Card, Lorebook, ParsedFile, parse_file, write_book, 
 from st_bridge.cards.limits import read_bytes
 from st_bridge.cards.writing import FORMATS, Format
 from st_bridge.cli.importing import Importer, files_in, services_for
+from st_bridge.cli.options import home_option, user_option
 from st_bridge.cli.output import show, warn
 from st_bridge.config import Config
 from st_bridge.errors import BridgeError
 from st_bridge.library import Library, safe_name, write_atomically
 from st_bridge.library.chats import card_of, find_chat
 from st_bridge.library.persona import with_persona
-
-GATEWAY = "@gateway"
-user_option = click.option(
-    "--user", default=GATEWAY, metavar="HANDLE", help="A SillyTavern user, such as default-user, and not the gateway."
-)
-home_option = click.option(
-    "--home",
-    "config",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    callback=lambda context, option, home: Config(home=home.expanduser()) if home else Config(),
-    help="The data folder. The plugin's is _st-bridge in SillyTavern's data folder.",
-)
+from st_bridge.web.gateway import USER
 
 
 @click.command()
@@ -61,7 +50,7 @@ def import_files(paths: tuple[Path, ...], hidden: bool, user: str, config: Confi
     show(f"Imported {imported}, skipped {counts['skipped']}, failed {counts['failed']}.")
     if counts["chat"]:
         at_gateway = 'send its id in the X-Bridge-Chat header, or write "continues: ID" in a preset'
-        show(f"To go on with a chat, {at_gateway if user == GATEWAY else 'type /bridge-continue ID in a new one'}.")
+        show(f"To go on with a chat, {at_gateway if user == USER else 'type /bridge-continue ID in a new one'}.")
     if counts["failed"] or not imported:
         raise SystemExit(1)
 

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from contextlib import closing
 from decimal import Decimal
-from pathlib import Path
 
 import click
 from tabulate import tabulate  # type: ignore[import-untyped, unused-ignore]
 
+from st_bridge.cli.options import home_option
 from st_bridge.config import Config
 from st_bridge.ledger import Ledger, PriceList, Row
 from st_bridge.ledger.export import csv_text, visible
@@ -24,17 +24,11 @@ ALIGNMENT = ("left",) * 5 + ("right",) * 4 + ("left",)
 @click.option("--json", "as_json", is_flag=True, help="Print the rows as a JSON list.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print the rows as CSV.")
 @click.option("--reprice", is_flag=True, help="First work out every row's cost again from the current prices.")
-@click.option(
-    "--home",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="The data folder. The plugin's is _st-bridge in SillyTavern's data folder.",
-)
-def ledger(as_json: bool, as_csv: bool, reprice: bool, home: Path | None) -> None:
+@home_option
+def ledger(as_json: bool, as_csv: bool, reprice: bool, config: Config) -> None:
     """Show every call to a provider and what it cost."""
     if as_json and as_csv:
         raise click.UsageError("Choose either --json or --csv.")
-    config = Config(home=home.expanduser()) if home else Config()
     rows = _read(config, reprice) if config.database_path.exists() else []
     if not rows:
         _write(

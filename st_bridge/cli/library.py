@@ -2,7 +2,9 @@
 
 import json
 import tempfile
+from collections.abc import Callable
 from datetime import datetime
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import click
 
 from st_bridge.cards import Card, Lorebook, parse_file
 from st_bridge.cards.limits import read_bytes
+from st_bridge.cli.options import home_option, user_option
 from st_bridge.cli.output import show, warn
 from st_bridge.config import Config
 from st_bridge.errors import BridgeError
@@ -27,14 +30,19 @@ from st_bridge.presets import (
     survey,
 )
 
-whose = click.option(
-    "--user",
-    "library",
-    default="@gateway",
-    callback=lambda context, option, user: Library(Config().home, user),
-    help="A SillyTavern user's handle, such as default-user, for their library and not the gateway's.",
-)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+
+
+def whose(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the library that --user and --home name."""
+
+    @user_option
+    @home_option
+    @wraps(command)
+    def with_library(user: str, config: Config, **values: Any) -> None:
+        command(library=Library(config.home, user), **values)
+
+    return with_library
 
 
 @click.group()
@@ -72,7 +80,7 @@ def new_preset(name: str, library: Library, force: bool, **fields: Any) -> None:
     fields["skills"] = [id for each in fields["skills"] for id in _skill_ids(library, each)]
     loaded = gather(library, safe_name(name), checked_preset(fields, name))
     show(f"Wrote {presets.path(presets.save(name, loaded.preset))}")
-    if model := model_name(Config().home, library.user, loaded.id):
+    if model := model_name(library.home, library.user, loaded.id):
         show(f"Play it at the gateway as the model {model}.")
     warn(*(notice.text for notice in survey(loaded, datetime.now().astimezone())))
 
@@ -100,7 +108,7 @@ def list_presets(library: Library, as_json: bool) -> None:
     """List the presets, with whatever is wrong with each."""
     presets, rows = Presets(library), []
     for id in presets.ids():
-        row: dict[str, Any] = {"id": id, "model": model_name(Config().home, library.user, id)}
+        row: dict[str, Any] = {"id": id, "model": model_name(library.home, library.user, id)}
         row |= {"file": str(presets.path(id)), "character": None, "error": None, "warnings": []}
         try:
             loaded = load_preset(library, id)

@@ -157,7 +157,7 @@ class Library:
     """Cheap to make. `folder` is the user's own, where presets and skills have their folders too."""
 
     def __init__(self, home: Path, user: str) -> None:
-        self.user = user
+        self.home, self.user = home, user
         self.folder = user_folder(home, user)
         self.cards = CardShelf(self.folder / "cards", Card, card_json)
         self.books = Shelf(self.folder / "lorebooks", Lorebook, tavern_book)

@@ -143,7 +143,7 @@ def preset(library: Library, named: Named) -> dict[str, Any]:
     }
     return {
         "values": held.model_dump(mode="json") | chosen,
-        "model": model_name(library.folder.parent.parent, library.user, named.id),
+        "model": model_name(library.home, library.user, named.id),
         "problems": preset_problems(library, named.id),
     }
 

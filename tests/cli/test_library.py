@@ -77,3 +77,12 @@ def test_a_card_cannot_steer_the_terminal(run, tmp_path):
     for line in ("preset new inn --card mira.json", "preset list"):
         said = run(line)
         assert "0;title" in said and not {"\x1b", "\x07"} & set(said)
+
+
+def test_sillytaverns_folders_stand_for_the_plugins_library(run, tmp_path, monkeypatch):
+    monkeypatch.delenv("ST_BRIDGE_HOME")
+    (tmp_path / "ST").mkdir()
+    (tmp_path / "ST" / "server.js").touch()
+    run("skill add pace --user ann --home ST")
+    for home in ("ST", "ST/data", "ST/data/_st-bridge"):
+        assert "Go slowly." in run(f"skill list --user ann --home {home}")
