@@ -17,10 +17,10 @@ from st_bridge.words import tr
 def backup(file: Path | None, config: Config) -> None:
     """Save memory, settings, the ledger and the library in one zip. The sidecar may keep running.
 
-    FILE may be a folder. By default it goes into the data folder's own backups folder.
+    A FILE that does not end in .zip is a folder. By default it goes into the data folder's own backups folder.
     """
     home = config.home
-    if file is None or file.is_dir():
+    if file is None or file.is_dir() or not (file.suffix.lower() == ".zip" or file.exists()):
         file = unused(file or home / BACKUPS, f"st-bridge-{stamp()}", ".zip")
     write_backup(home, file)
     click.echo(tr("Saved {home} in {file}; it holds your stories, but no key or token.", home=home, file=file))

@@ -105,6 +105,12 @@ def test_prices_providers_and_accounts_are_in_a_backup(home, tmp_path):
         assert sorted(zipped.namelist()) == [*names, "st-bridge-backup.json"]
 
 
+def test_a_target_that_is_no_zip_is_a_folder(story, tmp_path):
+    for _ in range(2):
+        run("backup", tmp_path / "new" / "bk")
+    assert [file.suffix for file in (tmp_path / "new" / "bk").iterdir()] == [".zip", ".zip"]
+
+
 def test_a_backup_replaces_no_file(saved):
     before = saved.read_bytes()
     assert "already exists" in run("backup", saved, code=1)
