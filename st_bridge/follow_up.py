@@ -101,7 +101,7 @@ def _record_lane(services: Services, sent: Sent, reply: Reply) -> None:
         # A chat that was cut back cannot hit more than it now holds.
         lane = lane.model_copy(update={"promised": min(lane.promised, billed - plan.tokens_in("tail"))})
         if cause := diagnose(lane, plan, call, usage.hit_tokens, now, edited=sent.edited):
-            lost, rate = lane.promised - usage.hit_tokens, rate_for(services, call, currency)
+            lost, rate = lane.promised - usage.hit_tokens, rate_for(services, turn, call, currency)
             miss = Miss(
                 time=now,
                 turn=turn.id,

@@ -69,7 +69,7 @@ def pricing(services: Services, turn: Turn, plan: Plan, currency: str) -> Callab
 
     def price(call: Call) -> Price:
         warm = lanes.warm_tokens(turn.card, call, plan.pieces, now)
-        return Price(warm, plan.tokens - warm, rate_for(services, call, currency))
+        return Price(warm, plan.tokens - warm, rate_for(services, turn, call, currency))
 
     return price
 
@@ -86,6 +86,5 @@ def card_record(turn: Turn) -> str:
     return f"card:{turn.card}"
 
 
-def rate_for(services: Services, call: Call, currency: str) -> Rate | None:
-    ledger = services.ledger
-    return ledger.prices.rate(call.endpoint.profile.name, call.served_model, ledger.now(), currency)
+def rate_for(services: Services, turn: Turn, call: Call, currency: str) -> Rate | None:
+    return services.ledger.rate_now(turn.user, call.endpoint.profile.name, call.served_model, currency)

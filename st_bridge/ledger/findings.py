@@ -135,7 +135,7 @@ def dear_cards(books: Books, period: Period) -> list[DearCard]:
     ranked, dear = sorted((name for name in costs if costs[name]), key=costs.__getitem__), []
     for name in reversed(ranked[1:]):
         usual = [other for other in ranked if other != name][(len(ranked) - 2) // 2]
-        rate = books.ledger.prices.for_user(books.user).rate(*found[usual].model, books.ledger.now(), books.currency)
+        rate = books.ledger.rate_now(books.user, *found[usual].model, books.currency)
         if rate and costs[name] >= FAR_MORE * costs[usual]:
             reason, text = _why(found[name], found[usual], rate)
             fix = Fixes(books.ledger.db, books.user).offer(name, reason)

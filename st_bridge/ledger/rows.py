@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeVar, cast
 from pydantic import BaseModel, PlainSerializer
 from sqlite_utils import Database
 
-from st_bridge.ledger.prices import PriceList
+from st_bridge.ledger.prices import PriceList, Rate
 from st_bridge.providers.reply import Usage
 from st_bridge.store import Store
 from st_bridge.store.folder import explaining, read_only
@@ -180,6 +180,10 @@ class Ledger:
         prices, time = self.prices.for_user(row["user"]), datetime.fromisoformat(row["time"])
         rate = prices.rate(row["provider"], row["model"], time, row["currency"])
         return money_text(rate.cost(row["hit_tokens"], row["miss_tokens"], row["output_tokens"])) if rate else None
+
+    def rate_now(self, user: str, provider: str, model: str, currency: str) -> Rate | None:
+        """What a call that began at this moment would cost, at the user's own prices."""
+        return self.prices.for_user(user).rate(provider, model, self.now(), currency)
 
     def cost_in(self, currency: str, row: dict[str, Any]) -> Decimal:
         """What a row adds to a total in this currency."""

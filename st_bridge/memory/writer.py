@@ -111,7 +111,7 @@ class SceneWriter:
         story = job.past.story
         tokens = sum(rough_tokens(line.text) for span in spans for line in story[span.start : span.end])
         currency, cheap = job.account.currency, job.cheap
-        rate = self._ledger.prices.rate(cheap.endpoint.profile.name, cheap.served_model, self._ledger.now(), currency)
+        rate = self._ledger.rate_now(job.account.user, cheap.endpoint.profile.name, cheap.served_model, currency)
         cost = rate.cost(0, tokens + ASKING_TOKENS * len(spans), CARD_TOKENS * len(spans)) if rate else None
         is_dear = tokens > FREE_UNPRICED_TOKENS if cost is None else cost > FREE_CATCH_UP[currency]
         consent = job.past.settings.catch_up

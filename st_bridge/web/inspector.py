@@ -41,7 +41,7 @@ async def history(request: web.Request) -> web.Response:
 
 def _forecasts(services: Services, user: str, place: Place, currency: str) -> dict[str, Any] | None:
     last = services.last_prompts.get(user, place.chat)
-    rate = last and services.ledger.prices.rate(last.provider, last.model, services.ledger.now(), currency)
+    rate = last and services.ledger.rate_now(user, last.provider, last.model, currency)
     if not (last and rate and last.plan.budget):
         return None
     forecasts = {name: forecast(last.plan, rate, name) for name in KEPT}
