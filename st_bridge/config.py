@@ -50,6 +50,11 @@ class Config(BaseSettings):
     def token_path(self) -> Path:
         return self.home / "token"
 
+    @property
+    def vocabulary_path(self) -> Path:
+        """The player's own file, or else where the download is kept."""
+        return self.tokenizer or self.home / "tokenizer.json"
+
     def bearer_token(self) -> str:
         """The token that callers must present: the configured one, or else one that is made once and kept."""
         if self.token:

@@ -6,6 +6,8 @@ from typing import Literal, Self
 
 from st_bridge.providers import Call, Endpoint, Message, text_of
 
+GATEWAY_USER = "@gateway"  # no SillyTavern handle holds an at sign
+
 Kind = Literal["send", "swipe", "regenerate", "continue", "impersonate", "quiet", "gateway"]
 Part = Literal["preset", "card", "lore", "history", "injection", "prefill", "unknown"]
 

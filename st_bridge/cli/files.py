@@ -19,7 +19,7 @@ from st_bridge.errors import BridgeError
 from st_bridge.library import Library, safe_name, write_atomically
 from st_bridge.library.chats import card_of, find_chat
 from st_bridge.library.persona import with_persona
-from st_bridge.web.gateway import USER
+from st_bridge.turn import GATEWAY_USER
 
 
 @click.command()
@@ -50,7 +50,9 @@ def import_files(paths: tuple[Path, ...], hidden: bool, user: str, config: Confi
     show(f"Imported {imported}, skipped {counts['skipped']}, failed {counts['failed']}.")
     if counts["chat"]:
         at_gateway = 'send its id in the X-Bridge-Chat header, or write "continues: ID" in a preset'
-        show(f"To go on with a chat, {at_gateway if user == USER else 'type /bridge-continue ID in a new one'}.")
+        show(
+            f"To go on with a chat, {at_gateway if user == GATEWAY_USER else 'type /bridge-continue ID in a new one'}."
+        )
     if counts["failed"] or not imported:
         raise SystemExit(1)
 

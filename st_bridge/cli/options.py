@@ -7,7 +7,7 @@ import click
 
 from st_bridge.cli.st_config import StConfig
 from st_bridge.config import Config
-from st_bridge.web.gateway import USER
+from st_bridge.turn import GATEWAY_USER
 
 PLUGIN_FOLDER = "_st-bridge"  # in SillyTavern's data folder
 
@@ -34,5 +34,8 @@ home_option = click.option(
     help="The data folder, or SillyTavern's folder for the plugin's data.",
 )
 user_option = click.option(
-    "--user", default=USER, metavar="HANDLE", help="A SillyTavern user, such as default-user, and not the gateway."
+    "--user",
+    default=GATEWAY_USER,
+    metavar="HANDLE",
+    help="A SillyTavern user, such as default-user, and not the gateway.",
 )

@@ -91,7 +91,7 @@ def _counter(config: Config) -> TokenCounter:
         counter.load(config.tokenizer)
     else:
         with suppress(BridgeError):  # the sidecar has not fetched a vocabulary, and estimates too
-            counter.load(config.home / "tokenizer.json")
+            counter.load(config.vocabulary_path)
     return counter
 
 

@@ -31,7 +31,7 @@ async def provide_vocabulary(counter: TokenCounter, config: Config) -> None:
 
 
 async def _load_or_fetch(counter: TokenCounter, config: Config) -> None:
-    kept = config.home / "tokenizer.json"
+    kept = config.vocabulary_path
     try:
         await asyncio.to_thread(counter.load, kept)
     except BridgeError:  # not there yet, or damaged: a download mends both

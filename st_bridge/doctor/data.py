@@ -82,7 +82,7 @@ def check_tokenizer(config: Config, running: TokenCounter | None = None) -> Find
     exact = Finding("tokenizer", "ok", tr("Tokens are counted exactly, with DeepSeek's vocabulary."))
     if running and running.exact:
         return exact
-    path = config.tokenizer or config.home / "tokenizer.json"
+    path = config.vocabulary_path
     if not config.tokenizer and not path.is_file():
         text = tr(
             "Token counts are estimates until the sidecar has downloaded DeepSeek's vocabulary; if this lasts, set"

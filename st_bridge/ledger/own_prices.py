@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 import time
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from pydantic import ValidationError
 from st_bridge.errors import BridgeError
 from st_bridge.ledger.price_file import PriceFile
 from st_bridge.providers.data_file import causes_of
+from st_bridge.store.folder import replace_file
 from st_bridge.words import tr
 
 log = logging.getLogger(__name__)
@@ -43,14 +43,8 @@ class OwnPrices:
         return PriceFile()
 
     def write(self, edits: PriceFile) -> None:
-        draft = self._path.with_suffix(".draft")
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("w", encoding="utf-8") as file:
-                file.write(edits.model_dump_json(by_alias=True, exclude_none=True, indent=1))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._path)
+            replace_file(self._path, edits.model_dump_json(by_alias=True, exclude_none=True, indent=1).encode())
         except OSError as error:
             text = tr("Your prices could not be saved ({cause}); check the data folder's disk.", cause=error.strerror)
             raise BridgeError("prices", text, 500) from error

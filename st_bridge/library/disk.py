@@ -2,8 +2,6 @@
 
 import hashlib
 import itertools
-import os
-import tempfile
 import threading
 import unicodedata
 from collections import OrderedDict
@@ -14,6 +12,8 @@ from typing import Generic, TypeVar
 import regex
 
 from st_bridge.errors import BridgeError
+from st_bridge.store.folder import replace_file
+from st_bridge.turn import GATEWAY_USER
 from st_bridge.words import tr
 
 T = TypeVar("T")
@@ -37,26 +37,16 @@ def numbered(name: str) -> Iterator[str]:
 
 
 def user_folder(home: Path, user: str) -> Path:
-    """`user` is a SillyTavern handle or "@gateway". No two share a folder, however alike their names."""
-    if user == "@gateway" or safe_name(user) == user:
+    """`user` is a SillyTavern handle or the gateway's. No two share a folder, however alike their names."""
+    if user == GATEWAY_USER or safe_name(user) == user:
         return home / "library" / user
     mark = hashlib.sha256(user.encode(errors="backslashreplace")).hexdigest()[:16]
     return home / "library" / f"{safe_name(user)}_{mark}"
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """A reader, or a crash, meets the old file or the new one. Makes the folder if need be."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
-        try:
-            with os.fdopen(handle, "wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            Path(draft).replace(path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        replace_file(path, data)
     except OSError as error:
         text = tr("{file} cannot be written ({why}); check the folder and the disk.", file=path, why=error.strerror)
         raise BridgeError("cannot_write", text, 500) from error

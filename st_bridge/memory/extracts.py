@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import regex
 
 from st_bridge.memory.summaries import Card, Quote
-from st_bridge.prose import sentences, shorten
+from st_bridge.prose import find_word, sentences, shorten
 from st_bridge.story import Line
 from st_bridge.story.clean import story_text
 
@@ -53,12 +53,11 @@ def plot_words_in(lines: Sequence[Line], words: Sequence[str]) -> list[str]:
 
 
 def key_quote(lines: Sequence[Line], word: str) -> Quote | None:
-    """The first sentence that holds a plot word. An English one must start a word: "loathe" is no oath."""
-    pattern = regex.compile((r"(?<![a-z])" if word.isascii() else "") + regex.escape(word), regex.IGNORECASE)
+    """The first sentence that holds a plot word."""
     for line in lines:
         if word.lower() in line.text.lower():
             for sentence in sentences(story_text(line.text)):
-                if match := pattern.search(sentence):
+                if match := find_word(sentence, word):
                     start = max(match.start() - 60, 0) if len(sentence.encode()) > LONGEST_BYTES else 0
                     return Quote(message=line.key, name=line.name, text=_fitted(sentence[start:], 2 * LONGEST_BYTES))
     return None

@@ -6,9 +6,10 @@ from st_bridge.library import Library, safe_name
 from st_bridge.presets.loaded import Loaded, load_preset
 from st_bridge.presets.preset import MODEL_PREFIX
 from st_bridge.presets.shelves import Presets
+from st_bridge.turn import GATEWAY_USER
 
 # The gateway's own, then those of SillyTavern's first account, which is its owner's. Other accounts stay private.
-OWNERS = ("@gateway", "default-user")
+OWNERS = (GATEWAY_USER, "default-user")
 
 
 class Offered:

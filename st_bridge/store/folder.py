@@ -3,6 +3,7 @@
 import itertools
 import os
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
@@ -79,6 +80,20 @@ def stamp() -> str:
 def unused(folder: Path, stem: str, suffix: str = "") -> Path:
     names = (f"{stem}{f'-{number}' if number > 1 else ''}{suffix}" for number in itertools.count(1))
     return next(folder / name for name in names if not (folder / name).exists())
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """A reader, or a crash, meets the old file or the new one. Makes the folder if need be."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
 
 
 def move_all(moves: list[tuple[Path, Path]]) -> None:

@@ -16,14 +16,14 @@ from st_bridge.presets import MODEL_PREFIX, Loaded, Offered, build_prompt, comma
 from st_bridge.providers import Call, Endpoint, Message, Profile, Shaping, Thinking, effort_level
 from st_bridge.services import Services
 from st_bridge.story.transcript import hold_greeting, take_transcript
-from st_bridge.turn import Turn
+from st_bridge.turn import GATEWAY_USER, Turn
 from st_bridge.web.own_answer import own_answer
 from st_bridge.web.relay import relay
 from st_bridge.web.requests import SERVICES, ChatRequest, read_body
 from st_bridge.words import tr
 
 routes = web.RouteTableDef()
-USER = "@gateway"  # no SillyTavern handle holds an at sign
+USER = GATEWAY_USER
 AUTO = "auto"
 # A model that is named is kept, with the request's own thinking setting.
 AS_ASKED = {"route": "off", "deep_model": None, "fast_model": None, "deep_effort": "own"}

@@ -27,7 +27,7 @@ from st_bridge.presets import (
     survey,
 )
 from st_bridge.prose import shorten
-from st_bridge.web.gateway import USER
+from st_bridge.turn import GATEWAY_USER
 from st_bridge.web.requests import Key
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ def shelves(library: Library) -> dict[str, Any]:
         "presets": _rows(Presets(library).all(), lambda preset: {"card": preset.card}),
         "new_preset": Preset(card="-").model_dump(mode="json", exclude={"card"}),
         "sections": SECTIONS,
-        "is_gateway": library.user == USER,  # a preset can continue only the gateway's own chats
+        "is_gateway": library.user == GATEWAY_USER,  # a preset can continue only the gateway's own chats
     }
 
 
