@@ -50,9 +50,8 @@ def import_files(paths: tuple[Path, ...], hidden: bool, user: str, config: Confi
     show(f"Imported {imported}, skipped {counts['skipped']}, failed {counts['failed']}.")
     if counts["chat"]:
         at_gateway = 'send its id in the X-Bridge-Chat header, or write "continues: ID" in a preset'
-        show(
-            f"To go on with a chat, {at_gateway if user == GATEWAY_USER else 'type /bridge-continue ID in a new one'}."
-        )
+        how = at_gateway if user == GATEWAY_USER else "type /bridge-continue ID in a new one"
+        show(f"To go on with a chat, {how}.")
     if counts["failed"] or not imported:
         raise SystemExit(1)
 

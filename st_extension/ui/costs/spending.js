@@ -1,6 +1,7 @@
 // Where the money went: by day, and by purpose, card and model. The ledger is exported from here too.
 
 import { button, el } from '../dom.js';
+import { saveFile } from '../download.js';
 import { money, number, percent, t } from '../words.js';
 import { columnChart, shareBar } from './chart.js';
 import { costOf, heading, hint, live, nameOf, outcome, purposeName, rate, savingTile, spanPicker, tile, tokens, utcOffset, when } from './parts.js';
@@ -85,8 +86,6 @@ async function download(desk, format) {
         rows += part.rows;
         after = part.after;
     }
-    const url = URL.createObjectURL(new Blob(texts, { type: TYPES[format] }));
-    el('a', { href: url, download: `st-bridge-ledger-${new Date().toISOString().slice(0, 10)}.${format}` }).click();
-    setTimeout(() => URL.revokeObjectURL(url), 60_000);
+    saveFile(`st-bridge-ledger-${new Date().toISOString().slice(0, 10)}.${format}`, texts, TYPES[format]);
     return t('cost.exported', { count: number(rows) });
 }

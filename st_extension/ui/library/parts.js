@@ -1,6 +1,7 @@
 // Small pieces that the Library's pages share.
 
 import { button, confirming, el, fill } from '../dom.js';
+import { saveFile } from '../download.js';
 import { number, t } from '../words.js';
 
 /**
@@ -49,9 +50,7 @@ export const deletingItem = (desk, shelf, id) => deleting(() => desk.ask('remove
 export const downloading = (desk, label, wanted) => action(label, async () => {
     const { name, data, warnings } = await desk.ask('export', wanted());
     const text = atob(data), bytes = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
-    const url = URL.createObjectURL(new Blob([bytes], { type: 'application/octet-stream' }));
-    el('a', { href: url, download: name }).click();
-    setTimeout(() => URL.revokeObjectURL(url), 60_000);
+    saveFile(name, [bytes], 'application/octet-stream');
     desk.say(warnings.join(' '));
 });
 
