@@ -21,6 +21,7 @@ OLDEST_NODE = 20
 OLDEST_SILLYTAVERN = "1.12.14"
 INSTALL_TESTS = "e2e/test_install.py"
 GENERATED_DOCS = ["docs/settings.md", "docs/commands.md"]
+BROWSER_TESTS = ("e2e", "--ignore", INSTALL_TESTS, "--dist", "loadfile")
 SIDE_BY_SIDE = ("--numprocesses", "auto", "--maxprocesses", "4")
 SMALL_MODEL = ROOT / ".work" / "small-model.gguf"
 NO_TESTS_MATCHED = 5
@@ -42,9 +43,18 @@ def test(options: list[str]) -> None:
     pytest = (PYTHON, "-m", "pytest", *SIDE_BY_SIDE)
     with subprocess.Popen([PYTHON, "-m", "harness.warm_up"], cwd=ROOT):  # if it fails, the browser tests say why
         unit = run(*pytest, "tests", "--dist", "worksteal", *options, allowed=allowed)
-    browser = run(*pytest, "e2e", "--dist", "loadfile", "--ignore", INSTALL_TESTS, *options, allowed=allowed)
+    print("The slower browser tests are left to: python tasks.py test-slow")
+    browser = run(*pytest, *BROWSER_TESTS, "-m", "not slow", *options, allowed=allowed)
     if unit and browser:
         sys.exit("No test matched those options.")
+
+
+def test_slow(options: list[str]) -> None:
+    """Run the browser tests that `test` leaves out for their time."""
+    need_node()
+    need_packages()
+    run(PYTHON, "-m", "harness.warm_up")
+    run(PYTHON, "-m", "pytest", *SIDE_BY_SIDE, *BROWSER_TESTS, "-m", "slow", *options)
 
 
 def test_old(options: list[str]) -> None:
@@ -197,7 +207,7 @@ def mark_done(stamp: Path) -> None:
 def main() -> None:
     if sys.version_info < OLDEST_PYTHON:
         sys.exit(f"Python {sys.version.split()[0]} is too old: install 3.11 or newer from python.org and use that.")
-    chores = (demo, test, test_old, test_install, test_llama, standalone, lint, docs, screenshots, bench)
+    chores = (demo, test, test_slow, test_old, test_install, test_llama, standalone, lint, docs, screenshots, bench)
     tasks = {task.__name__.replace("_", "-"): task for task in chores}
     parser = argparse.ArgumentParser(
         description=__doc__,

@@ -165,7 +165,7 @@ def player(shared_player, provider):
     assert errors == []
 
 
-@pytest.fixture(params=[True, False], ids=["streamed", "whole"])
+@pytest.fixture(params=[True, pytest.param(False, marks=pytest.mark.slow)], ids=["streamed", "whole"])
 def streamed(request, player):
     player.set("stream_toggle", request.param)
     return request.param

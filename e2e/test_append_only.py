@@ -68,6 +68,7 @@ def test_lore_a_note_a_clock_and_a_regex_leave_the_start_of_the_prompt_alone(pla
     assert [sum(words in toast for toast in told) for words in ("keep changing", "more than six deep")] == [1, 1]
 
 
+@pytest.mark.slow
 def test_editing_or_disabling_a_logged_entry_takes_effect_at_once(player, provider):
     for line in ("Tell me of the Petrel and of Saltmere.", "I see.", "Go on."):
         player.send(line)
@@ -95,6 +96,7 @@ def test_each_member_of_a_group_has_a_prompt_that_only_grows(player, provider):
     assert [(str(each[-1]).count(PETREL), str(each[-1]).count(NOTE)) for each in (keeper, rower)] == [(1, 1), (0, 1)]
 
 
+@pytest.mark.slow
 def test_a_prompt_that_a_script_squashes_passes_through_with_one_notice(player, provider, ledger):
     player.run(SQUASH)
     try:
@@ -110,6 +112,7 @@ def test_a_prompt_that_a_script_squashes_passes_through_with_one_notice(player, 
     assert len(ledger()) == 2
 
 
+@pytest.mark.slow
 def test_the_cards_switch_turns_rearranging_off_and_the_inspector_explains_the_miss(player, provider):
     player.configure("user", route="fast")  # a change of route is a miss of its own
     player.load_chat(21, "Line {index} of the story, in which the lamp is wound and the log is written up. " * 3)

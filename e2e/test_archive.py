@@ -56,6 +56,7 @@ def test_only_new_text_is_sent_whatever_happens_to_the_chat(player, uploads):
     assert player.chat_id() == chat_id
 
 
+@pytest.mark.slow
 def test_a_branch_is_a_chat_of_its_own_and_inherits_its_messages(player, tavern, uploads):
     player.load_chat(5)
     uploads("A")
@@ -70,6 +71,7 @@ def test_a_branch_is_a_chat_of_its_own_and_inherits_its_messages(player, tavern,
 
 
 @pytest.mark.main_path
+@pytest.mark.slow
 def test_a_renamed_chat_keeps_its_memory_and_a_copy_gets_its_own(player, tavern, uploads):
     player.load_chat(5)
     uploads("A")

@@ -21,6 +21,7 @@ def story_calls(provider):
     return [(request["messages"], billed) for request, billed in calls if request.get("stream")]
 
 
+@pytest.mark.slow
 def test_a_chapter_turns_into_scene_cards_that_a_branch_inherits(player, provider, ledger):
     player.configure("user", route="fast")  # a change of route is a miss of its own
     budget = player.open_drawer().get_by_label("Prompt budget")
@@ -68,6 +69,7 @@ def test_a_chapter_turns_into_scene_cards_that_a_branch_inherits(player, provide
     assert player.toasts() == []
 
 
+@pytest.mark.slow
 def test_a_huge_card_is_sent_whole_on_the_default_context(player, provider, tavern):
     description = "\n".join(f"Volume {number} of the log records a gale and a wreck." for number in range(4100))
     assert len(description) > 200_000
@@ -91,6 +93,7 @@ def test_a_huge_card_is_sent_whole_on_the_default_context(player, provider, tave
     assert "And in the last?" in prompts[2]
 
 
+@pytest.mark.slow
 def test_an_old_chat_is_answered_at_once_and_summarised_once_its_price_is_accepted(player, provider, ledger):
     player.set("openai_max_context", "8192")
     player.load_chat(2001, LINE * 4)
@@ -118,6 +121,7 @@ def test_an_old_chat_is_answered_at_once_and_summarised_once_its_price_is_accept
 
 
 @pytest.mark.parametrize("dies", ["before the turn", "after the prompt was built"])
+@pytest.mark.slow
 def test_a_turn_without_the_sidecar_is_cut_to_the_last_budget(player, provider, tavern, dies):
     player.configure("card", budget=3000)
     player.configure("user", side_calls=False)

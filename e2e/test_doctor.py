@@ -44,6 +44,7 @@ def test_every_link_passes_and_the_report_is_safe_to_post(player, provider, tave
     assert provider.requests() == []
 
 
+@pytest.mark.slow
 def test_it_names_the_fault_when_the_sidecar_the_plugin_or_sillytavern_is_down(player, tavern):
     with tavern.sidecar_down():
         dialog = check_up(player)
@@ -64,6 +65,7 @@ def test_it_names_the_fault_when_the_sidecar_the_plugin_or_sillytavern_is_down(p
             expect(dialog.locator("[data-bridge=verdict]")).to_contain_text("SillyTavern's set-up")
 
 
+@pytest.mark.slow
 def test_with_the_database_locked_a_turn_goes_out_once_and_says_why(player, provider, tavern):
     provider.say(content="It is lit.")
     with closing(sqlite3.connect(tavern.bridge_home / "bridge.db", timeout=30)) as other:

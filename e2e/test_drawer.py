@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from harness.card import AVATAR, CARD
@@ -66,6 +67,7 @@ def test_settings_that_cannot_be_read_say_why_and_come_back(player):
     expect(drawer.get_by_label("Currency")).to_be_enabled()
 
 
+@pytest.mark.slow
 def test_the_first_run_note_and_a_notice_stay_off_until_they_are_asked_for(player, tavern):
     def play_a_new_chat():
         player.new_chat()

@@ -21,7 +21,9 @@ FAILURES = {
 }
 
 
-@pytest.mark.parametrize("name", FAILURES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name == "cut" else pytest.mark.slow) for name in FAILURES]
+)
 def test_a_failure_ends_in_one_sentence_that_says_what_to_do(player, provider, streamed, name):
     failure, advice = FAILURES[name]
     player.configure("card", route="deep")
@@ -59,6 +61,7 @@ def test_with_the_sidecar_down_a_turn_goes_out_once_and_is_booked_later(player, 
     assert stock["miss_tokens"] == pytest.approx(billed["miss_tokens"], rel=0.5)
 
 
+@pytest.mark.slow
 def test_a_plain_turn_that_was_stopped_is_booked_too(player, provider, tavern, ledger):
     player.set("stream_toggle", False)
     provider.fail(kind="silence")
@@ -71,6 +74,7 @@ def test_a_plain_turn_that_was_stopped_is_booked_too(player, provider, tavern, l
     assert [(row["estimated"], row["output_tokens"]) for row in ledger()] == [(True, 0)]
 
 
+@pytest.mark.slow
 def test_a_sidecar_that_dies_after_the_prompt_was_built_costs_one_call(player, provider, tavern):
     held = []
     player.page.route(f"**{PLUGIN}/api/generate", lambda route: held.append(route), times=1)
@@ -86,6 +90,7 @@ def test_a_sidecar_that_dies_after_the_prompt_was_built_costs_one_call(player, p
     assert len(provider.requests()) == 1
 
 
+@pytest.mark.slow
 def test_a_turn_that_the_sidecar_cannot_plan_goes_out_through_stock(player, provider, tavern):
     player.send("Good evening.")
     with closing(sqlite3.connect(tavern.bridge_home / "bridge.db")) as db, db:

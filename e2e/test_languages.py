@@ -12,7 +12,7 @@ WORDS = {
 }
 
 
-@pytest.mark.parametrize("language", WORDS)
+@pytest.mark.parametrize("language", ["zh-cn", pytest.param("zh-tw", marks=pytest.mark.slow)])
 def test_a_player_reads_everything_in_sillytaverns_language(browser, tavern, provider, language):
     provider.reset()
     budget, refusal, badge, error, output, title = WORDS[language]

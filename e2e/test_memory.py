@@ -65,6 +65,7 @@ def test_an_old_line_comes_back_and_a_branch_knows_nothing_past_its_fork(player,
 
 
 @pytest.mark.main_path
+@pytest.mark.slow
 def test_a_pin_and_a_note_from_the_studio_apply_from_the_next_turn(player, provider):
     player.send(SECRET)
     message = player.page.locator("#chat .mes[mesid='1']")
@@ -97,6 +98,7 @@ def test_a_pin_and_a_note_from_the_studio_apply_from_the_next_turn(player, provi
     assert "Pinned lines" in story_prompt(provider)
 
 
+@pytest.mark.slow
 def test_a_proposed_change_waits_for_approval_and_can_be_undone(player, provider):
     player.configure("card", budget=4000, route="fast", scene_messages=4)
     change = {"who": CARD["name"], "field": "values", "now": "keeps every oath", "quote": OATH}
@@ -133,6 +135,7 @@ def test_a_proposed_change_waits_for_approval_and_can_be_undone(player, provider
     assert "keeps every oath" not in story_prompt(provider)
 
 
+@pytest.mark.slow
 def test_a_story_is_continued_exported_and_erased(player, provider, long_story):
     first = player.chat_id()
     studio = open_studio(player, "search")
@@ -171,6 +174,7 @@ def test_a_story_is_continued_exported_and_erased(player, provider, long_story):
     assert OATH in story_prompt(provider)
 
 
+@pytest.mark.slow
 def test_hidden_messages_are_asked_about_once(player, provider):
     player.fill_chat([SECRET, *(FILLER.format(index=index) for index in range(1, 31))])
     player.command("/hide 0-24")
@@ -185,6 +189,7 @@ def test_hidden_messages_are_asked_about_once(player, provider):
     assert SECRET in story_prompt(provider)
 
 
+@pytest.mark.slow
 def test_the_studio_also_runs_without_sillytavern(player, browser, tavern):
     player.send(SECRET)
     command = [sys.executable, "-m", "st_bridge", "studio", "--home", str(tavern.bridge_home)]

@@ -137,6 +137,7 @@ def test_summarize_vector_storage_regex_and_translate_all_do_their_work(player, 
     assert [row["purpose"] for row in ledger() if row["purpose"] in ("quiet", "send")] == ["quiet", "send"]
 
 
+@pytest.mark.slow
 def test_a_second_tab_with_a_fetch_wrapper_plays_the_same_chat(player, second_tab, provider, ledger):
     assert second_tab.chat_id() == player.chat_id()
     provider.say(content="Seen by the wrapper.")
@@ -160,6 +161,7 @@ def test_a_second_tab_with_a_fetch_wrapper_plays_the_same_chat(player, second_ta
     assert second_tab.errors == []
 
 
+@pytest.mark.slow
 def test_a_quiet_reply_in_mid_turn_does_not_take_the_turns_place(player):
     # As a lorebook entry that runs /gen does.
     nested = """async function nested() {
@@ -173,6 +175,7 @@ def test_a_quiet_reply_in_mid_turn_does_not_take_the_turns_place(player):
     assert posted == [("quiet", True, True), ("send", True, True)]
 
 
+@pytest.mark.slow
 def test_a_history_that_cannot_be_counted_passes_through(player, provider):
     player.load_chat(5)
     player.run("delete st.chat[2].name")

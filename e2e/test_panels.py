@@ -21,6 +21,7 @@ def thinks(player, provider):
 
 
 @pytest.mark.main_path
+@pytest.mark.slow
 def test_the_cost_panel_agrees_with_the_ledger(player, tavern, ledger):
     expect(player.page.locator("[data-bridge=cost-panel]")).to_be_hidden()
     player.send("In another chat.")
@@ -46,6 +47,7 @@ def test_the_cost_panel_agrees_with_the_ledger(player, tavern, ledger):
     expect(panel).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_the_currency_is_chosen_in_the_drawer(player):
     player.send("Is the lamp lit?")
     player.open_drawer().get_by_label("Currency").select_option("CNY")
@@ -80,6 +82,7 @@ def test_the_drawer_the_editor_and_the_command_set_one_route(player, provider):
     assert player.command("/bridge-route") == "auto"
 
 
+@pytest.mark.slow
 def test_an_unknown_route_is_refused_with_the_choices(player):
     player.command("/bridge-route sideways")
 
@@ -88,6 +91,7 @@ def test_an_unknown_route_is_refused_with_the_choices(player):
     assert player.command("/bridge-route") == "auto"
 
 
+@pytest.mark.slow
 def test_an_admin_points_the_plugin_at_another_sidecar_and_back(player, provider):
     drawer = player.open_drawer()
     status, form = drawer.locator("[data-bridge=status]"), drawer.locator("[data-bridge=sidecar]")

@@ -354,6 +354,7 @@ def test_the_sidecar_ends_with_sillytavern(tavern):
     wait_until(lambda: not listening(sidecar), "the sidecar to end")
 
 
+@pytest.mark.slow
 def test_a_chosen_port_serves_the_gateway_until_sillytavern_is_killed(own_tavern, monkeypatch):
     own_tavern.stop()
     port = free_port()
@@ -367,6 +368,7 @@ def test_a_chosen_port_serves_the_gateway_until_sillytavern_is_killed(own_tavern
     wait_until(lambda: not listening(sidecar), "the sidecar to end")
 
 
+@pytest.mark.slow
 def test_the_environment_names_the_sidecar_and_locks_the_choice(own_tavern, outside_url, monkeypatch):
     own_tavern.stop()
     monkeypatch.setattr(own_tavern, "env", own_tavern.env | {"ST_BRIDGE_URL": outside_url, "ST_BRIDGE_TOKEN": TOKEN})

@@ -32,7 +32,9 @@ def prompts_of_a_scene(player, provider):
     return [request["messages"] for request in provider.requests()]
 
 
-@pytest.mark.parametrize("setup", SETUPS)
+@pytest.mark.parametrize(
+    "setup", [pytest.param(each, marks=() if each == "defaults" else pytest.mark.slow) for each in SETUPS]
+)
 def test_the_provider_gets_the_prompt_that_stock_sillytavern_sends(player, provider, tavern, setup):
     player.configure("card", rearrange=False)
     player.set("openai_show_thoughts", False)
@@ -46,6 +48,7 @@ def test_the_provider_gets_the_prompt_that_stock_sillytavern_sends(player, provi
     assert bridged == stock
 
 
+@pytest.mark.slow
 def test_past_reasoning_that_sillytavern_adds_is_cut_to_one_sentence_and_never_changes(player, provider):
     player.configure("card", route="deep")
     provider.say(content="Soup.", reasoning="She is hiding something.")
@@ -89,6 +92,7 @@ def test_each_part_of_the_prompt_is_labelled(player, squash):
 
 @pytest.mark.main_path
 @pytest.mark.parametrize("prefill", [False, True], ids=["nudge", "prefill"])
+@pytest.mark.slow
 def test_a_continued_or_swiped_reply_keeps_the_labels_in_step(player, prefill):
     player.set("continue_prefill", prefill)
     set_the_scene(player)
@@ -103,6 +107,7 @@ def test_a_continued_or_swiped_reply_keeps_the_labels_in_step(player, prefill):
 
 
 @pytest.mark.main_path
+@pytest.mark.slow
 def test_a_raw_generation_in_mid_turn_does_not_take_the_turns_place(player):
     player.run("st.eventSource.once(st.eventTypes.WORLD_INFO_ACTIVATED, () => st.executeSlashCommands('/genraw Hi'))")
     player.send("Tell me of the Petrel.")
@@ -112,6 +117,7 @@ def test_a_raw_generation_in_mid_turn_does_not_take_the_turns_place(player):
 
 
 @pytest.mark.parametrize("rearrange", [False, True], ids=["cut by SillyTavern", "cut by the window"])
+@pytest.mark.slow
 def test_a_chat_too_long_for_the_context_is_labelled_from_its_end(player, rearrange):
     player.configure("card", rearrange=rearrange)
     player.configure("user", side_calls=False)

@@ -38,6 +38,7 @@ def test_auto_thinks_only_when_the_scene_needs_it_and_the_badge_says_why(player,
 
 
 @pytest.mark.main_path
+@pytest.mark.slow
 def test_thinking_once_from_the_menu_the_command_or_the_badge_lasts_one_reply(player, provider):
     player.configure("card", route="fast")
     reminder = player.page.locator("[data-bridge=think-armed]")

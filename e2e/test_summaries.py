@@ -34,6 +34,7 @@ def short_form(panel):
 
 
 @pytest.mark.main_path
+@pytest.mark.slow
 def test_a_summary_stays_with_its_swipe_across_a_reload_and_a_branch(player, provider, ledger, think):
     think("She chose soup.")
     expect(short_form(player.thought)).to_have_text("She chose soup.")
@@ -54,6 +55,7 @@ def test_a_summary_stays_with_its_swipe_across_a_reload_and_a_branch(player, pro
     assert len(provider.requests()) == 4
 
 
+@pytest.mark.slow
 def test_each_mode_redraws_the_panel_and_only_the_newest_stays_open(player, provider, think):
     think("She chose soup.")
     expect(short_form(player.thought)).to_have_text("She chose soup.")
@@ -85,6 +87,7 @@ def test_each_mode_redraws_the_panel_and_only_the_newest_stays_open(player, prov
     assert len(provider.requests()) == 4
 
 
+@pytest.mark.slow
 def test_an_old_chat_makes_no_call_until_its_button_is_pressed(player, provider):
     player.load_chat(5)
     player.run("st.chat.forEach((each, at) => each.extra.reasoning = value[at])", [long_thought() for _ in range(5)])
@@ -117,6 +120,7 @@ def test_at_a_cap_the_extract_stands_in_and_says_why(player, provider, think):
     assert len(provider.requests()) == 3
 
 
+@pytest.mark.slow
 def test_a_failed_summary_leaves_the_reply_and_the_extract_and_the_next_one_works(player, provider, think):
     provider.fail(kind="keep_alive", seconds=0)  # lets the reply through
     provider.fail(kind="status", status=402)

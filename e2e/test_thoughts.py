@@ -48,6 +48,7 @@ def test_the_panel_shows_an_extract_and_the_whole_on_one_click(player, provider,
 
 
 @pytest.mark.main_path
+@pytest.mark.slow
 def test_a_deep_thought_belongs_to_its_swipe_with_the_reasoning_box_unticked(player, provider, streamed):
     player.set("openai_show_thoughts", False)
     provider.say(content="One.", reasoning="The first thought.")
@@ -72,6 +73,7 @@ def test_a_deep_thought_belongs_to_its_swipe_with_the_reasoning_box_unticked(pla
     assert player.messages()[-1]["swipes"][:2] == ["One.", "Two."]
 
 
+@pytest.mark.slow
 def test_a_continuation_that_does_not_think_keeps_the_thought(player, provider, streamed):
     provider.say(content="It is", reasoning="The first thought.")
     player.send("Is the lamp lit?")
@@ -82,6 +84,7 @@ def test_a_continuation_that_does_not_think_keeps_the_thought(player, provider, 
     assert player.messages()[-1]["extra"]["reasoning"] == "The first thought."
 
 
+@pytest.mark.slow
 def test_a_deep_continuation_adds_to_the_reasoning(player, provider, streamed):
     player.set("openai_show_thoughts", False)
     provider.say(content="It is", reasoning="The first thought.")
@@ -92,6 +95,7 @@ def test_a_deep_continuation_adds_to_the_reasoning(player, provider, streamed):
     expect(player.thought.locator(".stb-prose p")).to_have_text(["The first thought.", "The second thought."])
 
 
+@pytest.mark.slow
 def test_a_failed_swipe_leaves_the_last_thought_in_place(player, provider):
     provider.say(content="It is lit.", reasoning=REASONING)
     player.send("Is the lamp lit?")
@@ -102,6 +106,7 @@ def test_a_failed_swipe_leaves_the_last_thought_in_place(player, provider):
     expect(player.thought).to_contain_text("hand over the soup")
 
 
+@pytest.mark.slow
 def test_the_reply_and_its_reasoning_can_still_be_edited(player, provider):
     player.set("openai_show_thoughts", False)
     provider.say(content="It is lit.", reasoning="The first thought.")

@@ -21,6 +21,7 @@ def tokens(rows):
 
 
 @pytest.mark.main_path
+@pytest.mark.parametrize("streamed", [True, False], ids=["streamed", "whole"], indirect=True)
 def test_each_kind_of_turn_is_answered_and_booked_to_the_token(player, provider, ledger, streamed):
     player.command("/bridge-route deep")
     player.toasts()
@@ -74,6 +75,7 @@ def test_stop_hangs_up_on_the_provider_and_books_an_estimate(player, provider, l
 
 
 @pytest.mark.main_path
+@pytest.mark.slow
 def test_each_member_of_a_group_speaks_on_their_own_route(player, provider, ledger, streamed):
     player.command("/bridge-route deep")
     members = player.make_group("Edda Quill")
@@ -125,6 +127,7 @@ def test_the_custom_source_is_served_with_its_own_key(player, provider, ledger):
     assert tokens(ledger()) == tokens(provider.bill())
 
 
+@pytest.mark.slow
 def test_another_source_is_left_untouched_and_the_drawer_says_so(player, provider):
     # The reverse proxy that leads to the sandbox holds for this source too.
     player.connect("openai")

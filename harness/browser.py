@@ -68,6 +68,8 @@ def _find_chromium(playwright: Playwright) -> str:
 def open_tavern(browser: Browser, tavern: Tavern, **context_options: Any) -> Page:
     """A page in a context of its own, connected on the DeepSeek source, with the last card's chat open."""
     page = browser.new_page(**{"viewport": {"width": 1400, "height": 900}, "locale": "en-US", **context_options})
+    # SillyTavern logs whole prompts, and Playwright would be sent each one.
+    page.add_init_script("console.debug = console.log = console.info = () => {}")
     page.goto(tavern.url, timeout=LOAD_LIMIT_MS)
     wait_until_playable(page)
     return page

@@ -59,6 +59,14 @@ def write_settings(root: Path, user_folder: Path, provider_url: str | None) -> N
     (user_folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
 
 
+def drop_pictures(root: Path) -> None:
+    """SillyTavern reads each of its backgrounds at a first start, which takes longer than all the rest."""
+    index = root / "default" / "content" / "index.json"
+    items = json.loads(index.read_text(encoding="utf-8"))
+    kept = [each for each in items if each["type"] not in ("background", "sprites") or "__" in each["filename"]]
+    index.write_text(json.dumps(kept), encoding="utf-8")
+
+
 def write_secrets(user_folder: Path, keys: dict[str, str]) -> None:
     """In the old flat format, which every version reads or migrates."""
     path = user_folder / "secrets.json"

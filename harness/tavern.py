@@ -78,6 +78,7 @@ class Tavern:
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         seed.write_config(self.root, port, self._config)
+        seed.drop_pictures(self.root)
         self.user_folder.mkdir(parents=True)
         self.reset_settings()
         seed.write_secrets(self.user_folder, self._keys)
