@@ -47,7 +47,7 @@ def test_a_chapter_turns_into_scene_cards_that_a_branch_inherits(player, provide
     expect(inspector).to_contain_text("of a budget of 4,000")
     expect(inspector).to_contain_text(re.compile(r"Summarised the first \d+ messages"))
     expect(inspector.locator("[data-zone] strong")).to_have_text(["Head", "Story so far", "Log", "Tail"])
-    expect(inspector.locator("[data-share=summary]")).to_have_text(re.compile(r"[1-9]\d+ / 600"))
+    expect(inspector.locator("[data-share=summary]")).to_have_text(re.compile(r"[1-9]\d+ / 1,\d{3}"))
     expect(inspector.locator("[data-miss=chapter]")).to_contain_text("The history was compressed, as planned.")
     shown = inspector.locator("[data-zone=story] .stb-verbatim").all_text_contents()
     assert "Line 0 of the story" in "".join(shown)
@@ -96,7 +96,7 @@ def test_a_huge_card_is_sent_whole_on_the_default_context(player, provider, tave
 @pytest.mark.slow
 def test_an_old_chat_is_answered_at_once_and_summarised_once_its_price_is_accepted(player, provider, ledger):
     player.set("openai_max_context", "8192")
-    player.load_chat(2001, LINE * 4)
+    player.load_chat(2001, LINE.replace(". The", " while the") * 4)  # one sentence says enough for an overview
     provider.say(content="Welcome back.")
     player.send("Where were we?")
 

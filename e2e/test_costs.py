@@ -87,7 +87,7 @@ def test_a_miss_shows_both_prompts_and_its_fix_can_be_undone(player):
     player.write_note("It is <b>night</b> now.", depth=100)
     player.send("And the stove?")
 
-    miss = view(player, "misses").locator("[data-miss=unarranged]").filter(has_text="night")
+    miss = view(player, "misses").locator("[data-miss=unarranged]").filter(has_text="It is <b>night</b> now.")
     miss.get_by_text("Compare the two prompts").click()
     expect(miss.locator("[data-side=old] del")).to_have_text("noon")
     expect(miss.locator("[data-side=new]")).to_contain_text("It is <b>night</b> now.")

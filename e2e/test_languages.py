@@ -12,9 +12,9 @@ WORDS = {
 }
 
 
+@pytest.mark.usefixtures("player")  # which undoes what earlier tests have set
 @pytest.mark.parametrize("language", ["zh-cn", pytest.param("zh-tw", marks=pytest.mark.slow)])
 def test_a_player_reads_everything_in_sillytaverns_language(browser, tavern, provider, language):
-    provider.reset()
     budget, refusal, badge, error, output, title = WORDS[language]
     # The browser stays in English, so only SillyTavern's own choice can be what is followed.
     chosen = {"origin": tavern.url, "localStorage": [{"name": "language", "value": language}]}
