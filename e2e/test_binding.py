@@ -21,6 +21,7 @@ def test_what_is_bound_in_the_drawer_reaches_the_prompt(player, provider, tavern
 
     try:
         section = player.open_section("binding")
+        section.locator(".stb-checklist").first.scroll_into_view_if_needed()
         section.get_by_label("<b>Pacing</b>").press("Space")
         until_saved("skills", ["pace"])
         section.get_by_label("Your gender").select_option("In your own words")
@@ -39,4 +40,6 @@ def test_what_is_bound_in_the_drawer_reaches_the_prompt(player, provider, tavern
     finally:
         skills.remove("pace")
         player.run("['roll', 'web'].forEach(st.unregisterFunctionTool)")
-    expect(player.open_section("binding").get_by_role("checkbox", name="pace Not available now")).to_be_checked()
+    listed = player.open_section("binding").locator(".stb-checklist").first
+    listed.scroll_into_view_if_needed()  # which is when it is read again
+    expect(listed.get_by_role("checkbox", name="pace Not available now")).to_be_checked()
