@@ -97,8 +97,13 @@ def timing_table(scenes: Sequence[Scene]) -> str:
         chat = long_chat(scenes, language, WINDOW + 2 * TIMED_TURNS, chance)
         running = [milliseconds(chat[start : start + WINDOW]) for start in range(0, 2 * TIMED_TURNS + 1, 2)][1:]
         cold = [milliseconds(long_chat(scenes, language, WINDOW, chance)) for _ in range(TIMED_TURNS)]
-        rows.append([language, f"{statistics.fmean(running):.2f}", f"{statistics.fmean(cold):.2f}"])
-    return table([["", "two new messages", "all new (cold)"], *rows])
+        # As in play: the reply was read while the player read it, so only their line is new.
+        chat, ahead = long_chat(scenes, language, WINDOW + 2 * TIMED_TURNS, chance), []
+        for start in range(0, 2 * TIMED_TURNS + 1, 2):
+            milliseconds([chat[start + WINDOW - 2], Said("user", "", "")])
+            ahead.append(milliseconds(chat[start : start + WINDOW]))
+        rows.append([language, *(f"{statistics.fmean(each):.2f}" for each in (ahead[1:], running, cold))])
+    return table([["", "reply read ahead", "two new messages", "all new (cold)"], *rows])
 
 
 @click.command()
