@@ -39,6 +39,7 @@ def uploads(player, provider, tavern):
 
 
 @pytest.mark.main_path
+@pytest.mark.slow
 def test_only_new_text_is_sent_whatever_happens_to_the_chat(player, uploads):
     player.load_chat(7)
     assert uploads("A") == ["A"] + [f"Line {index} of the story." for index in range(7)]

@@ -86,6 +86,7 @@ def last_prompt(provider):
     return "\n".join(message["content"] for message in request["messages"])
 
 
+@pytest.mark.slow
 def test_a_story_and_its_persona_go_on_in_sillytavern(player, provider, bridge, upload, tmp_path):
     lines = [said(("Wren", "Ash")[at % 2], f"The gale goes on, and page {at} is written up.") for at in range(40)]
     lines[20] = said("Wren", f"{SECRET[:-1]}, " + "and I trod the earth down flat, " * 8 + "before dawn.")
