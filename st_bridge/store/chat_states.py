@@ -25,11 +25,10 @@ class ChatStates:
         text, state = self._parsed.pop(key, ("", None))
         if not row:
             return kind()
+        if text == row[0] and isinstance(state, kind):
+            return self._hold(key, text, state)
         try:
-            is_current = text == row[0]
-            return self._hold(
-                key, row[0], state if is_current and isinstance(state, kind) else kind.model_validate_json(row[0])
-            )
+            return self._hold(key, row[0], kind.model_validate_json(row[0]))
         except ValidationError:
             return kind()
 

@@ -60,3 +60,6 @@ export function confirming(label, yes, act) {
     fill(holder, start);
     return holder;
 }
+
+/** @param {string} text */
+export const hint = text => el('p', { class: 'stb-hint' }, text);

@@ -1,13 +1,13 @@
 // What memory adds to a message in the chat: its pin button, and the lines that were recalled for it.
 
 import { ask, messageOf } from './api.js';
-import { el, fill } from './dom.js';
+import { el, fill, hint } from './dom.js';
 import { chatMessages, jumpTo, toast } from './host.js';
 import { extrasOf, isStale } from './messages.js';
 import { announce } from './reply.js';
 import { openPlace } from './settings.js';
 import { indexOfMessage, syncNow } from './story.js';
-import { hint, quote, reasons } from './studio/parts.js';
+import { quote, reasons } from './studio/parts.js';
 import { t } from './words.js';
 
 /** The ids of the open chat's pinned messages. @type {Set<string | undefined>} */

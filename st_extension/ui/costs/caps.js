@@ -1,9 +1,9 @@
 // The spending caps: how much of each is used, and setting them.
 
-import { button, el, fill } from '../dom.js';
+import { button, el, fill, hint } from '../dom.js';
 import { money, t } from '../words.js';
 import { shareBar } from './chart.js';
-import { hint, live, outcome, utcOffset } from './parts.js';
+import { live, outcome, utcOffset } from './parts.js';
 
 const CAPS = ['day', 'month'];
 

@@ -1,6 +1,6 @@
 // Small pieces that the cost panel's views share.
 
-import { button, el, fill } from '../dom.js';
+import { button, el, fill, hint } from '../dom.js';
 import { language, money, number, percent, t } from '../words.js';
 
 /**
@@ -19,9 +19,6 @@ import { language, money, number, percent, t } from '../words.js';
 const LARGE = 1_000_000;
 
 export const utcOffset = () => -new Date().getTimezoneOffset();
-
-/** @param {string} text */
-export const hint = text => el('p', { class: 'stb-hint' }, text);
 
 /** @param {string} text */
 export const heading = text => el('h4', {}, text);

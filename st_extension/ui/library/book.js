@@ -1,7 +1,6 @@
 // A lorebook, alone or inside a card: its entries, its settings, and a line to try on it.
 
-import { button, el } from '../dom.js';
-import { hint } from '../studio/parts.js';
+import { button, el, hint } from '../dom.js';
 import { number, t } from '../words.js';
 import { entryRow } from './entry.js';
 import { form, named } from './form.js';

@@ -1,7 +1,6 @@
 // A card: its portrait, what it says, its greetings and its own lorebook.
 
-import { el } from '../dom.js';
-import { hint } from '../studio/parts.js';
+import { el, hint } from '../dom.js';
 import { number, t } from '../words.js';
 import { bookEditor } from './book.js';
 import { chatName, deletingItem, downloading, folded, portrait } from './parts.js';

@@ -1,7 +1,6 @@
 // A form made from a table of its fields.
 
-import { el, fill } from '../dom.js';
-import { hint } from '../studio/parts.js';
+import { el, fill, hint } from '../dom.js';
 import { t } from '../words.js';
 
 /**

@@ -1,7 +1,6 @@
 // A preset: a card, its lore and its settings, which the gateway plays as one model.
 
-import { el, fill } from '../dom.js';
-import { hint } from '../studio/parts.js';
+import { el, fill, hint } from '../dom.js';
 import { t } from '../words.js';
 import { form, named } from './form.js';
 import { chatName, deletingItem, downloading, problem } from './parts.js';

@@ -1,7 +1,6 @@
 // One tab of the Library, as a list.
 
-import { el } from '../dom.js';
-import { hint } from '../studio/parts.js';
+import { el, hint } from '../dom.js';
 import { number, t } from '../words.js';
 import { deletingItem, portrait, searchable } from './parts.js';
 

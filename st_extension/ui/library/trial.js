@@ -1,7 +1,6 @@
 // "Type a line": which entries would fire, and why the others would not.
 
-import { el, fill } from '../dom.js';
-import { hint } from '../studio/parts.js';
+import { el, fill, hint } from '../dom.js';
 import { number, t } from '../words.js';
 import { AT_DEPTH } from './entry.js';
 import { folded, paged, problem } from './parts.js';

@@ -1,8 +1,8 @@
 // The studio's tab for a memory as a whole: carrying it on, saving it, and forgetting it.
 
-import { button, confirming, el } from '../dom.js';
+import { button, confirming, el, hint } from '../dom.js';
+import { saveFile } from '../download.js';
 import { t } from '../words.js';
-import { hint } from './parts.js';
 
 /** @typedef {import('./parts.js').Desk} Desk */
 
@@ -29,9 +29,8 @@ const row = (name, ...controls) => el('div', { 'class': 'stb-card', 'data-manage
 
 /** @param {Desk} desk */
 async function save(desk) {
-    const url = URL.createObjectURL(new Blob([JSON.stringify(await desk.ask('memory/export'))], { type: 'application/json' }));
-    el('a', { href: url, download: `memory-${new Date().toISOString().slice(0, 10)}.json` }).click();
-    setTimeout(() => URL.revokeObjectURL(url), 60_000);
+    const memory = JSON.stringify(await desk.ask('memory/export'));
+    saveFile(`memory-${new Date().toISOString().slice(0, 10)}.json`, [memory], 'application/json');
 }
 
 /** @param {Desk} desk @param {File} chosen */

@@ -19,9 +19,6 @@ import { listed, t } from '../words.js';
 /** @param {string} label @param {() => unknown} click @param {string} [action] */
 export const link = (label, click, action) => el('button', { 'type': 'button', 'class': 'stb-link', 'data-action': action, click }, label);
 
-/** @param {string} text */
-export const hint = text => el('p', { class: 'stb-hint' }, text);
-
 /** @param {Pick<Desk, 'numberOf' | 'open'>} desk @param {Cited} cited @param {...import('../dom.js').Child} more */
 export function quote(desk, cited, ...more) {
     return el('blockquote', { class: 'stb-quote' },
