@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 
 from st_bridge.prose import is_chinese
 from st_bridge.recall.dates import day_of
-from st_bridge.recall.query import Options
 from st_bridge.recall.ranking import Hit
 from st_bridge.recall.shelf import Reach
 
@@ -14,20 +13,19 @@ _OPENING_CHINESE = "<memory>\n以下是往事的原文，并非正在发生。"
 _CLOSING = "</memory>"
 _UNDATED = "[…]"
 _MOST_MISFITS = 8  # then the block is as good as full
-_WHOLE_WORDS = 12  # a text shorter than this stands in any prompt by chance
 
 
-def fill(reach: Reach, hits: Iterable[Hit], options: Options, count: Callable[[str], int]) -> tuple[str, list[Hit]]:
+def fill(reach: Reach, hits: Iterable[Hit], tokens: int, count: Callable[[str], int]) -> tuple[str, list[Hit]]:
     """The block, and the hits in it in story order. `hits` come best first."""
     opening = _OPENING_CHINESE if _in_chinese(reach) else _OPENING
-    room = options.tokens - count(f"{opening}\n{_CLOSING}")
+    room = tokens - count(f"{opening}\n{_CLOSING}")
     chosen: list[Hit] = []
     texts: set[str] = set()
     headers: set[object] = {None}
     misfits = 0
     for hit in hits:
         text, line = reach.text(hit.number), reach.line(hit.number)
-        if text in texts or _is_shown(text, options.shown):
+        if text in texts:
             continue
         day = day_of(line.date)
         size = count(f"{text}\n" if line.key in headers else f"{_speaker(line.name)}{text}\n")
@@ -43,7 +41,7 @@ def fill(reach: Reach, hits: Iterable[Hit], options: Options, count: Callable[[s
     while chosen:
         ordered = sorted(chosen, key=lambda hit: hit.number)
         block = f"{opening}{_body(reach, [hit.number for hit in ordered])}\n{_CLOSING}"
-        if count(block) <= options.tokens:
+        if count(block) <= tokens:
             return block, ordered
         chosen.pop()
     return "", []
@@ -69,10 +67,6 @@ def _body(reach: Reach, numbers: Sequence[int]) -> str:
 def _speaker(name: str) -> str:
     plain = " ".join(re.sub(r"[<>]", " ", name).split())
     return f"{plain}: " if plain else ""
-
-
-def _is_shown(text: str, shown: str) -> bool:
-    return text in shown if len(text.encode(errors="replace")) >= _WHOLE_WORDS else f"{text}\n" in f"{shown}\n"
 
 
 def _in_chinese(reach: Reach) -> bool:

@@ -4,10 +4,11 @@ import math
 
 from st_bridge.recall.cues import Cues, Pull
 from st_bridge.recall.focus import MOST_TERMS, Focus, find_focus
-from st_bridge.recall.query import DATE, MEANING, PINNED, Options
+from st_bridge.recall.query import DATE, MEANING, NEARBY, PINNED, Options
 from st_bridge.recall.ranking import Hit, Likeness, rank
 from st_bridge.recall.shelf import Reach
-from st_bridge.recall.words import is_character, is_everyday
+from st_bridge.recall.sifting import Sieve
+from st_bridge.recall.words import fold, is_character, is_everyday, terms
 
 # Margins say how far below the best score a passage may be.
 MARGIN_IF_DIRECT = 6.5
@@ -22,13 +23,15 @@ PASSAGES_PER_CLOSENESS = 100  # one more for each hundredth above that
 PIN_BONUS = 10.0
 MOST_FADING = 2.0  # in points of score
 HALF_FADED_AFTER = 300  # messages; each recall of a passage adds as many again
+NEIGHBOURHOOD = 10  # passages to either side, as far as the ranking looks
+_GROUNDS = frozenset({DATE, MEANING, PINNED})
 
 
-def choose(reach: Reach, cues: Cues, likeness: Likeness | None, options: Options) -> list[Hit]:
+def choose(reach: Reach, cues: Cues, likeness: Likeness | None, options: Options) -> Sieve:
     focus, pinned = find_focus(reach, cues), _pinned(reach, cues, options)
     alike = max(0, math.ceil((likeness.closeness - CLOSE_ENOUGH) * PASSAGES_PER_CLOSENESS)) if likeness else 0
     if not (focus.telling or focus.direct or alike or pinned):
-        return []
+        return Sieve(reach, [], [], "")
     touched = {touch.number for touch in focus.touches[:MOST_TOUCHES]}
     ranked = rank(reach, focus, likeness, {*pinned, *touched})
     relevant = touched | {
@@ -45,7 +48,25 @@ def choose(reach: Reach, cues: Cues, likeness: Likeness | None, options: Options
             hit.reasons.append(PINNED)
         # After the cut, so that age can change a passage's place but never rule it out.
         hit.score -= _faded(reach, hit.number, options) if options.fading else 0
-    return sorted(hits, key=lambda hit: -hit.score)
+    hits.sort(key=lambda hit: -hit.score)
+    asked = focus.telling.union(cues.sentences[-1].terms)
+    names = terms(fold(" ".join(name for sentence in cues.sentences for name in sentence.speakers)))
+    return Sieve(reach, _without_strays(hits, asked.union(names)), _matches(hits, asked), options.shown)
+
+
+def _matches(hits: list[Hit], words: frozenset[str]) -> set[int]:
+    """The passages that are there for their own sake."""
+    return {hit.number for hit in hits if not (words.isdisjoint(hit.terms) and _GROUNDS.isdisjoint(hit.reasons))}
+
+
+def _without_strays(hits: list[Hit], words: frozenset[str]) -> list[Hit]:
+    """A passage that has only its speaker, or a word of the scene, comes as the neighbour of a match or not at all."""
+    matches = _matches(hits, words)
+    near = {number + step for number in matches for step in range(-NEIGHBOURHOOD, NEIGHBOURHOOD + 1)}
+    for hit in hits:
+        if hit.number not in matches and NEARBY not in hit.reasons:
+            hit.reasons.insert(0, NEARBY)
+    return [hit for hit in hits if hit.number in near] or hits
 
 
 def _relevant(ranked: list[Hit], focus: Focus, alike: int, margin: float) -> list[Hit]:

@@ -100,7 +100,7 @@ class Recaller:
             self._db.execute(f"PRAGMA secure_delete = {('OFF', 'ON', 'FAST')[before]}")
 
     def recall(self, story: Sequence[Line], boundary: int, query: Query, options: Options | None = None) -> Recalled:
-        """The passages of `story[:boundary]` that bear on the query."""
+        """The passages of `story[:boundary]` that bear on the query. One that is `SHOWN` is not in the block."""
         options = options or Options()
         past = story[: max(boundary, 0)]
         reach = Reach(self._index.shelf(past), len(past))
@@ -109,8 +109,9 @@ class Recaller:
         cues = read_cues(query.line, query.scene, reach.speakers)
         names = {name for sentence in cues.sentences for name in sentence.speakers}
         likeness = self._vectors.likeness(reach, query.vector, names) if query.vector else None
-        block, hits = fill(reach, choose(reach, cues, likeness, options), options, self._counter.count)
-        if not hits:
+        sieve = choose(reach, cues, likeness, options)
+        block, hits = fill(reach, sieve, options.tokens, self._counter.count)
+        if not (hits := sorted([*hits, *sieve.shown], key=lambda hit: hit.number)):
             return Recalled()
         spelling = Spelling(query.line)
         return Recalled(block, [_passage(reach, hit, spelling) for hit in hits])

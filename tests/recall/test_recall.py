@@ -192,3 +192,24 @@ def test_odd_text_is_no_trouble(ask, write, counter, text):
     story = write.around(text, LOCKET)
     assert counter.count(ask(story, text).block) <= 600
     assert LOCKET in ask(story, f"{text}\nRemember the locket?").block
+
+
+def test_what_the_prompt_holds_is_said_to_be_there_and_brings_no_neighbours(ask, write):
+    story = write.around(LOCKET)
+    assert len(ask(story, "Where did Wren bury the locket?").passages) > 1
+    recalled = ask(story, "Where did Wren bury the locket?", shown=f"Scene 1: “{LOCKET}”")
+    assert recalled.block == ""
+    assert [(found.text, found.why[-1]) for found in recalled.passages] == [(LOCKET, "[shown]")]
+
+
+def test_an_answer_still_comes_when_only_its_question_is_in_the_prompt(ask, write):
+    story = write.filler(30)
+    story[10:10] = [write.line("What is your horse called?", "Ash"), write.line("Biscuit, sadly.")]
+    assert "Biscuit" in ask(story, "What did Wren call her horse?", shown="What is your horse called?").block
+
+
+def test_the_speaker_and_the_scene_alone_bring_nothing_back(ask, write):
+    story = write.around(LOCKET, "I polish my brass telescope.")
+    recalled = ask(story, "Where did Wren bury the locket?", scene=["She polishes a brass telescope."], tokens=5000)
+    assert LOCKET in recalled.block and "telescope" not in recalled.block
+    assert all(found.why != ("[speaker]",) for found in recalled.passages)
