@@ -9,6 +9,12 @@ from st_bridge.words import phrase
 
 # Frames that make an argument. The others are common in any talk, and only tell in bulk.
 _ARGUMENT = frozenset({"condition", "limit", "contrast", "alternatives", "recall", "open question"})
+# What the badge calls the frames that a player would recognise.
+_FRAME_REASONS = {
+    phrase("conditions to weigh"): ("condition", "limit", "alternatives"),
+    phrase("earlier events"): ("recall", "the past"),
+    phrase("an open question"): ("open question", "quantity"),
+}
 _LONG_LINE, _LONG_QUESTION = 38, 25  # words
 # What is left of an accusation or a hard choice that is made in jest.
 _IN_JEST = {"strong": 0.3, "hint": 0.3}
@@ -63,8 +69,7 @@ def _shape(frames: dict[str, float], ask: Ask) -> list[Evidence]:
     """The grammar of a problem, which shows even where no list knows its subject."""
     argument = sum(min(diminish(amount), 2) for kind, amount in frames.items() if kind in _ARGUMENT)
     grammar = sum(min(diminish(amount), 2) for kind, amount in frames.items() if kind not in _ARGUMENT)
-    looks_back = frames["recall"] + frames["the past"] > frames["condition"] + frames["limit"]
-    reason = phrase("earlier events") if looks_back else phrase("conditions to weigh")
+    reason = _named_after(frames)
     pointed = 1 if ask.addressed else 0.7
     # Chat also ends in a question, but one that takes a yes or a no.
     searching = 1 if frames["open question"] or frames["quantity"] else 0.5
@@ -76,3 +81,8 @@ def _shape(frames: dict[str, float], ask: Ask) -> list[Evidence]:
         Evidence("grammar", pointed * min(grammar, 7), reason),
         Evidence("premises", searching * premises, phrase("an involved question")),
     ]
+
+
+def _named_after(frames: dict[str, float]) -> str:
+    amounts = {reason: sum(frames[kind] for kind in kinds) for reason, kinds in _FRAME_REASONS.items()}
+    return max(amounts, key=amounts.__getitem__) if any(amounts.values()) else phrase("the way it is put")

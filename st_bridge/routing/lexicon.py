@@ -2,7 +2,7 @@
 
 Their sections:
 
-    strong: KIND       asks for something to be worked out; KIND is the badge's wording
+    strong: KIND       asks for something to be worked out; KIND is the badge's wording, so it must fit every phrase
     hint: KIND         belongs to such scenes, but is not enough by itself
     light: KIND        belongs to scenes that need no thought
     frame: KIND        the grammar of a problem, whatever its subject: conditions, limits, numbers
@@ -20,9 +20,9 @@ from st_bridge.routing.phrases import Phrases, read_list, read_words
 
 # The sections that leave a matter open, and what the badge calls it.
 TROUBLE = {
-    "hint: a mystery": "mystery",
-    "hint: a conflict": "conflict",
-    "strong: a confession or betrayal": "conflict",
+    "hint: words that hint at a mystery": "mystery",
+    "hint: words that hint at a conflict": "conflict",
+    "strong: a revelation or a break of trust": "conflict",
 }
 
 

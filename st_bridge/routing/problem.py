@@ -20,7 +20,7 @@ _STRUCTURE = (
 )
 _STRUCTURE_OF_ANY_TALK = 1.5
 _SHORT_LINE, _SET_OUT, _LONG_PROBLEM, _LONG_REPLY = 25, 30, 50, 80  # words
-_REASON = phrase("a problem on the table")
+_REASON = phrase("signs of a problem in the last message")
 
 
 def posed(answered: Ask, line: Ask, asked: list[Evidence]) -> list[Evidence]:
@@ -44,8 +44,8 @@ def posed(answered: Ask, line: Ask, asked: list[Evidence]) -> list[Evidence]:
     return [
         _left_hanging(answered, stays, follows),
         Evidence("structure", 2 * structure * stays * adds_little, _REASON),
-        Evidence("set out", 2 * speech * compact * stays * adds_little, phrase("much to take up")),
-        Evidence("handed over", (structure + speech) * hands_over * adds_little, phrase("a problem handed over")),
+        Evidence("set out", 2 * speech * compact * stays * adds_little, phrase("a speech to answer")),
+        Evidence("handed over", (structure + speech) * hands_over * adds_little, phrase("leaving it to the character")),
     ]
 
 

@@ -22,7 +22,7 @@ _SHORT_MESSAGE = 60  # words
 _WORTH_MENTION = 0.3
 _NO_REASON = phrase("nothing to work out")
 _NAMES = {2: phrase("two names"), 3: phrase("three names"), 4: phrase("four names"), 5: phrase("five names")}
-_UNRESOLVED = {"mystery": phrase("an unresolved mystery"), "conflict": phrase("an unresolved conflict")}
+_UNRESOLVED = {"mystery": phrase("earlier hints of a mystery"), "conflict": phrase("earlier hints of a conflict")}
 
 
 @dataclass(frozen=True)

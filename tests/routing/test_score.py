@@ -20,11 +20,11 @@ def score(*texts: str) -> Score:
 @pytest.mark.parametrize(
     ("line", "reason"),
     [
-        ("Who lied?", "an accusation"),
-        ("谁在撒谎？", "an accusation"),
-        ("How do we get in without alerting the guards?", "a plan"),
-        ("Should I warn the king or protect my brother?", "a hard choice"),
-        ("作为交换，我要那张地图。", "a bargain"),
+        ("Who lied?", "an accusation or a probing question"),
+        ("谁在撒谎？", "an accusation or a probing question"),
+        ("How do we get in without alerting the guards?", "a call for a plan or advice"),
+        ("Should I warn the king or protect my brother?", "a choice to weigh"),
+        ("作为交换，我要那张地图。", "terms or persuasion"),
         ("(OOC: check the last chapter for plot holes)", "a plotting request"),
     ],
 )
@@ -57,6 +57,13 @@ def test_small_talk_with_a_detective_is_light(scene, line):
 )
 def test_figures_of_speech_and_dismissals_are_light(line):
     assert score(line).value < 0.5
+
+
+def test_a_reason_names_only_what_the_line_holds():
+    assert not {"an accusation or a probing question", "conditions to weigh"} & {
+        *score("What did I promise you?").reasons
+    }
+    assert "an accusation or a probing question" in score("What did the duke promise you?").reasons
 
 
 def test_a_problem_shows_by_its_shape_without_any_telling_word():
@@ -131,7 +138,7 @@ def test_a_bare_answer_takes_on_the_weight_of_its_question():
 )
 def test_a_hand_over_is_as_deep_as_what_it_hands_over(problem, easy, hand_over, moving_on):
     assert score(problem, hand_over).value > 0.5
-    assert "a problem handed over" in score(problem, hand_over).reasons
+    assert "leaving it to the character" in score(problem, hand_over).reasons
     assert score(easy, hand_over).value < 0.5
     assert score(problem, moving_on).value < 0.5
 
@@ -192,7 +199,7 @@ def test_the_newest_line_may_be_another_characters():
 
 @pytest.mark.parametrize("filler", ["word ", "字", "<", "“", "*a", "<think>", "\n", "should i "])
 def test_a_huge_message_is_read_at_its_ends(filler):
-    assert "an accusation" in score("Who lied? " + filler * 1_000_000 + "\nWho lied?").reasons
+    assert "an accusation or a probing question" in score("Who lied? " + filler * 1_000_000 + "\nWho lied?").reasons
 
 
 def test_an_empty_chat_is_light():
