@@ -19,14 +19,19 @@ SLICE = 512  # characters; how finely two heads are compared
 MEASURED_MESSAGES = 400  # older ones are taken to have as many tokens to a character
 MISCOUNT = 64  # tokens by which our count of a prompt may be off
 MOST_SPEAKERS = 12
+MOST_HEADS = 8  # earlier ones, for each speaker
 
 
-class StockPrompt(Record):
+class Outline(Record):
     time: datetime
     head: tuple[int, ...]  # a checksum for each slice of what stands above the history
     messages: int
     first: str  # the oldest message that a gateway client sent
     steady: int  # tokens up to the first text that is placed at a depth
+
+
+class StockPrompt(Outline):
+    earlier: tuple[Outline, ...] = ()  # the last prompt with each other head: lore that comes back finds it cached
 
 
 class StockPrompts(Record):
@@ -63,20 +68,24 @@ def estimate_stock(
 
     unsteady = len(head) + sum(1 for _ in takewhile(lambda block: block.message_id, turn.blocks[len(head) :]))
     text = "".join(block.text for block in head).encode(errors="replace")
+    checksums = tuple(zlib.crc32(text[at : at + SLICE]) for at in range(0, len(text), SLICE))
+    cached = [each for each in (*before.earlier, before) if now - each.time <= LIFETIME] if before else []
     prompt = StockPrompt(
         time=now,
-        head=tuple(zlib.crc32(text[at : at + SLICE]) for at in range(0, len(text), SLICE)),
+        head=checksums,
         messages=messages,
         first=history[0].message_id if history and turn.kind == "gateway" else "",
         steady=tokens - size(turn.blocks[unsteady:]) + _reply_tokens(turn, usage, unsteady),
+        earlier=tuple(Outline(**dict(each)) for each in cached if each.head != checksums)[-MOST_HEADS:],
     )
     # While the chat fits, and nothing is placed among its messages, stock only appends too.
     appends = not (is_full or plan.chapter.boundary or any(block.message_id for block in turn.blocks[unsteady:]))
     was_cold = not hit and not plan.event
-    if before is None or now - before.time > LIFETIME or ((appends or was_cold) and _is_alike(before, prompt)):
+    if not cached or ((appends or was_cold) and _is_alike(cached[-1], prompt)):
         hits = hit  # the provider's cache was as cold, or as warm, for stock as for us
     else:
-        shared = _shared_tokens(before, prompt, size(head), tokens, is_full=is_full)
+        head_tokens = size(head)
+        shared = max(_shared_tokens(each, prompt, head_tokens, tokens, is_full=is_full) for each in cached)
         hits = max(min(shared, tokens) // CACHE_BLOCK - 1, 0) * CACHE_BLOCK
     hits = 0 if usage.hit_tokens is None else min(hits, tokens)
     return StockCall(turn.call.served_model, hits, tokens - hits, turn.call.thinks), prompt
@@ -93,11 +102,11 @@ def _reply_tokens(turn: Turn, usage: Usage, unsteady: int) -> int:
     return usage.output_tokens if unsteady == len(turn.blocks) and not usage.reasoning_tokens else 0
 
 
-def _is_alike(before: StockPrompt, prompt: StockPrompt) -> bool:
+def _is_alike(before: Outline, prompt: Outline) -> bool:
     return (before.head, before.first) == (prompt.head, prompt.first)
 
 
-def _shared_tokens(before: StockPrompt, prompt: StockPrompt, head_tokens: int, tokens: int, *, is_full: bool) -> int:
+def _shared_tokens(before: Outline, prompt: Outline, head_tokens: int, tokens: int, *, is_full: bool) -> int:
     if before.head != prompt.head:
         same = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(before.head, prompt.head, strict=False)))
         return head_tokens * min(same + 1, len(prompt.head)) // max(len(prompt.head), 1)

@@ -61,7 +61,7 @@ async def test_the_estimate_of_stock_is_near_what_stock_is_billed(stage, setup):
             assert response.ok
     rate = stage.services.ledger.prices.rate("deepseek", MODEL, stage.services.ledger.now(), "USD")
     cost = sum(rate.cost(row.hit_tokens, row.miss_tokens, row.output_tokens) for row in stage.sandbox.bill[billed:])
-    assert 0.9 < totals["stock_cost"] / float(cost) < (1.25 if book else 1.1)
+    assert 0.9 < totals["stock_cost"] / float(cost) < 1.1
 
 
 async def test_each_turn_has_its_side_calls_and_its_marks(stage):
