@@ -17,7 +17,7 @@ WORDS = json.loads((PROJECT / "st_extension" / "ui" / "locales" / "en.json").rea
 # Each of Config's fields must be here.
 ENVIRONMENT = {
     "home": "The data folder. By default `_st-bridge` in SillyTavern's data root, or else the platform's data folder.",
-    "upstream": "The provider's base URL. A reverse proxy or Custom URL that is set in SillyTavern wins.",
+    "upstream": "The base URL of `ST_BRIDGE_PROVIDER`. A reverse proxy or Custom URL in SillyTavern wins.",
     "provider": "The name of the [provider's profile](providers.md).",
     "provider_key": "The gateway's key for any provider. It wins over `DEEPSEEK_API_KEY`.",
     "model": "What the gateway's `auto` stands for, where that is not the profile's first model.",

@@ -8,7 +8,7 @@ import stamina
 
 from st_bridge.config import Config
 from st_bridge.context.tokens import TokenCounter
-from st_bridge.providers import Client
+from st_bridge.providers import DEEPSEEK, Client
 from st_bridge.sandbox import Sandbox
 from st_bridge.services import Services
 from st_bridge.web import SERVICES, create_app
@@ -28,6 +28,8 @@ def offline(monkeypatch, tmp_path):
     monkeypatch.setenv("ST_BRIDGE_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("ST_BRIDGE_UPSTREAM", NOWHERE)
     monkeypatch.setenv("HF_ENDPOINT", NOWHERE)
+    # Where DeepSeek's keys go when the upstream is another provider's.
+    monkeypatch.setattr("st_bridge.providers.choice.DEEPSEEK", DEEPSEEK.model_copy(update={"url": NOWHERE}))
 
 
 @pytest.fixture(autouse=True)

@@ -23,6 +23,8 @@ class Providers:
         self.profile = profile
         # The default upstream is DeepSeek's, which is no place for another provider's key.
         self._has_upstream = "upstream" in config.model_fields_set
+        # Nor is another provider's upstream a place for DeepSeek's keys.
+        self._deepseek_url = config.upstream if profile.name == DEEPSEEK.name else DEEPSEEK.url
 
     def gateway(self) -> Endpoint:
         """Where the gateway's calls go, with the key from the environment."""
@@ -32,7 +34,7 @@ class Providers:
             text = tr("The provider {name} has no address; set ST_BRIDGE_UPSTREAM and start again.", name=profile.name)
             raise BridgeError("no_address", text, 500)
         # Other programs read DEEPSEEK_API_KEY too, so its being set does not say that it is meant for another host.
-        may_take_deepseeks = self._has_upstream or url == DEEPSEEK.url
+        may_take_deepseeks = url == self._deepseek_url
         key = config.provider_key or (config.api_key if may_take_deepseeks else None)
         if profile.needs_key and not key:
             name = "DEEPSEEK_API_KEY" if profile.deepseek_rules and may_take_deepseeks else "ST_BRIDGE_PROVIDER_KEY"
@@ -40,8 +42,8 @@ class Providers:
         return Endpoint(profile, url, key.get_secret_value() if key else "")
 
     def deepseek_source(self, key: str) -> Endpoint:
-        """For the key that SillyTavern holds for DeepSeek. Only ST_BRIDGE_UPSTREAM sends that elsewhere."""
-        return Endpoint(self.profile if self._has_upstream else self._deepseek, self._config.upstream, key)
+        """For the key that SillyTavern holds for DeepSeek. Only an upstream set for DeepSeek sends it elsewhere."""
+        return Endpoint(self._deepseek, self._deepseek_url, key)
 
     def custom(self, url: str, model: str) -> Profile:
         """SillyTavern's Custom source is known by its host, or else by a model of DeepSeek's."""

@@ -59,6 +59,11 @@ async def bridge(start_bridge, host):
     return await start_bridge(provider="openai-compatible", upstream=host.url)
 
 
+@pytest.fixture
+def doors(bridge, host):
+    return Doors(bridge, host.url)
+
+
 async def test_it_reaches_the_client_as_reasoning(doors, host, door, stream):
     answer_with(host, "<think>Be cold.</think>\n\nShe nods.", stream)
     answer = await doors.through(door, stream=stream)

@@ -123,12 +123,21 @@ async def test_an_embeddings_address_of_its_own_never_gets_the_chats_key(embed, 
     assert "X-Own" not in other.headers[0]
 
 
+async def test_deepseeks_keys_do_not_follow_another_providers_upstream(start_bridge, host, other, monkeypatch):
+    monkeypatch.setattr("st_bridge.providers.choice.DEEPSEEK", DEEPSEEK.model_copy(update={"url": host.url}))
+    doors = Doors(await start_bridge(provider="openai-compatible", upstream=other.url))
+    await doors.tavern(key=SECRET)
+    await doors.gateway()
+    assert (keys(host), keys(other)) == ([SECRET], [""])
+
+
 class TestWithNoUpstream:
     """Only the choice is looked at: no call is made to these addresses."""
 
     @pytest.fixture(autouse=True)
     def _unset(self, offline, monkeypatch):
         monkeypatch.delenv("ST_BRIDGE_UPSTREAM")
+        monkeypatch.setattr("st_bridge.providers.choice.DEEPSEEK", DEEPSEEK)
 
     def test_deepseeks_keys_stay_with_deepseek(self):
         providers = Providers(Config(provider="openrouter", api_key=KEY))

@@ -12,7 +12,7 @@ from st_bridge.providers import Profile, Providers
 from st_bridge.providers.profiles import SHIPPED
 from st_bridge.web import SERVICES
 from tests.providers.mock_host import delta, whole
-from tests.web.doors import HELLO, Doors
+from tests.web.doors import HELLO, KEY, Doors
 
 COUNTS = {"prompt_tokens": 30, "completion_tokens": 7}
 STANDARD = {"usage": COUNTS | {"prompt_tokens_details": {"cached_tokens": 10}}}
@@ -51,7 +51,7 @@ def write(tmp_path):
 @pytest.fixture
 def doors_to(start_bridge, host):
     async def start(provider, **fields):
-        return Doors(await start_bridge(**{"provider": provider, "upstream": host.url, **fields}))
+        return Doors(await start_bridge(provider=provider, upstream=host.url, provider_key=KEY, **fields), host.url)
 
     return start
 

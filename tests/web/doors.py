@@ -59,8 +59,9 @@ class Answer:
 
 
 class Doors:
-    def __init__(self, client):
-        self.client = client
+    def __init__(self, client, proxy=None):
+        """`proxy` is a reverse proxy's address: the way from SillyTavern's DeepSeek source to ST_BRIDGE_PROVIDER."""
+        self.client, self.proxy = client, proxy
 
     async def post(self, path, body, user="ann", headers=None):
         return await self.post_bytes(path, json.dumps(body).encode(), user, headers)
@@ -83,6 +84,7 @@ class Doors:
     async def tavern(self, messages=HELLO, key=KEY, user="ann", turn=None, **fields):
         """`fields` are SillyTavern's own request, and `turn` is what the page adds to it."""
         request = {"chat_completion_source": "deepseek", "model": "deepseek-flash", "messages": messages, **fields}
+        request |= {"reverse_proxy": self.proxy, "proxy_password": key} if self.proxy else {}
         body = {"request": request, "turn": "t1", "kind": "send", "chat": "inn", "card": "Mira.png", **(turn or {})}
         return await self.post("/st/generate", body, user, {"X-Bridge-Key": quote(key)})
 
