@@ -25,15 +25,7 @@ def advise(plan: Plan, settings: Settings, rate: Rate | None, counter: Counter, 
             budget=plan.budget,
         )
         if rate:
-            now, doubled = (forecast(plan, rate, settings.compression, scale).cost for scale in (1, 2))
-            text = tr(
-                "{news} {turns} turns now cost about {now}; with a budget of {larger:,}, about {doubled}.",
-                news=text,
-                turns=TURNS,
-                now=spell(now, settings.currency),
-                larger=2 * plan.budget,
-                doubled=spell(doubled, settings.currency),
-            )
+            text = _with_prices(text, plan, settings, rate)
         notices.append(Notice("first_chapter", text))
     if new_head and settings.no_repeats:
         repeated = repeated_in_card([piece.block for piece in plan.pieces])
@@ -50,6 +42,17 @@ def advise(plan: Plan, settings: Settings, rate: Rate | None, counter: Counter, 
             )
             notices.append(Notice("card_repeats", text))
     return notices
+
+
+def _with_prices(news: str, plan: Plan, settings: Settings, rate: Rate) -> str:
+    assert plan.budget is not None
+    costs = (forecast(plan, rate, settings.compression, scale).cost for scale in (1, 2))
+    now, doubled = (spell(cost, settings.currency) for cost in costs)
+    values = {"news": news, "turns": TURNS, "now": now, "larger": 2 * plan.budget}
+    if now == doubled:
+        return tr("{news} {turns} turns now cost about {now}, and much the same with a budget of {larger:,}.", **values)
+    values["doubled"] = doubled
+    return tr("{news} {turns} turns now cost about {now}; with a budget of {larger:,}, about {doubled}.", **values)
 
 
 def untold(notices: list[Notice], layout: Layout) -> tuple[list[Notice], Layout]:

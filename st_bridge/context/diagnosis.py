@@ -87,11 +87,12 @@ def _first_difference(lane: Lane, plan: Plan, shared: int, *, edited: bool) -> C
             "widened", tr("The summary has more room than it had, so it was made again, longer."), say(NOTHING)
         )
     if plan.event == "turned" or "story" in (old.zone, new.zone):
-        return Cause(
-            "chapter",
-            tr("The history was compressed, as planned."),
-            tr("Compress it less often to pay this less often."),
-        )
+        # Each route and speaker pays once for a compression, which the panel must not seem to count again.
+        if plan.event == "turned":
+            text = tr("The history was compressed, as planned.")
+        else:
+            text = tr("This route or speaker had not yet read the present summary.")
+        return Cause("chapter", text, tr("Compress the history less often to pay this less often."))
     if old.label.startswith("lore:"):
         return Cause("lore", tr("The text of {title} changed, or it was switched off.", title=old.title), say(NOTHING))
     depth = sum(bool(piece.block.message_id) for piece in plan.pieces[shared + 1 :])

@@ -1,6 +1,10 @@
+import re
+from decimal import Decimal
+
 import pytest
 
 from harness.simulated import Entry
+from st_bridge.context.forecast import Forecast
 from st_bridge.settings import READY_SHARES
 from tests.stage import old_messages, prose
 
@@ -135,5 +139,14 @@ async def test_the_first_chapter_is_announced_once_with_the_price_of_more(stage)
     chat = stage.tavern()
     await chat.set(budget=1_500)
     turns = await chat.until_chapter()
-    assert "with a budget of 3,000, about $" in turns[-1].notices["first_chapter"]
+    assert "with a budget of 3,000" in turns[-1].notices["first_chapter"]
     assert not any(sent.notices for sent in [*turns[:-1], *await chat.until_chapter()])
+
+
+@pytest.mark.parametrize(("doubled", "prices"), [("0.124", ["$0.12"]), ("0.15", ["$0.12", "$0.15"])])
+async def test_the_first_chapters_notice_gives_no_price_twice(stage, monkeypatch, doubled, prices):
+    costs = {1: Decimal("0.121"), 2: Decimal(doubled)}
+    monkeypatch.setattr("st_bridge.context.advice.forecast", lambda *given: Forecast(costs[given[-1]], 1, 1))
+    chat = stage.tavern()
+    await chat.set(budget=1_500)
+    assert re.findall(r"\$\d\.\d+", (await chat.until_chapter())[-1].notices["first_chapter"]) == prices

@@ -249,3 +249,17 @@ async def test_a_forecast_is_at_the_players_own_prices(stage):
     current = (await chat.page.ask("prices"))["current"]
     await chat.page.ask("prices", own={"price": [each | {"base": FREE, "peak": None} for each in current]})
     assert shared > (await chat.page.ask("history"))["forecasts"]["normal"]["cost"] == 0
+
+
+async def test_a_compression_that_two_routes_pay_for_is_counted_once(stage):
+    chat = stage.tavern(card=prose(300))
+    await chat.set(budget=4_000)
+    await chat.set("card", route="deep")
+    await chat.play(10)
+    await chat.set("card", route="fast")
+    await chat.until_chapter()
+    await chat.set("card", route="deep")
+    await chat.say()
+    misses = [miss for miss in (await chat.studio("costs/waste"))["misses"] if miss["code"] == "chapter"]
+    [planned] = [miss["times"] for miss in misses if "compressed" in miss["cause"]]
+    assert (len(misses), planned) == (2, (await chat.studio("costs"))["chat"]["compressions"])
