@@ -16,7 +16,7 @@ from st_bridge.presets import MODEL_PREFIX, Loaded, Offered, build_prompt, comma
 from st_bridge.providers import Call, Endpoint, Message, Profile, Shaping, Thinking, effort_level
 from st_bridge.services import Services
 from st_bridge.story.transcript import hold_greeting, take_transcript
-from st_bridge.turn import GATEWAY_USER, Turn
+from st_bridge.turn import GATEWAY_USER, Notice, Turn
 from st_bridge.web.own_answer import own_answer
 from st_bridge.web.relay import relay
 from st_bridge.web.requests import SERVICES, ChatRequest, read_body
@@ -51,7 +51,10 @@ async def one_model(request: web.Request) -> web.Response:
     name = request.match_info["name"]
     if found := [each for each in await _models(request.app[SERVICES]) if each["id"] == name]:
         return web.json_response(found[0])
-    raise BridgeError("not_found", tr("There is no model “{name}”; /v1/models lists them.", name=name[:100]), 404)
+    hint = await _preset_hint(request.app[SERVICES], name)
+    raise BridgeError(
+        "not_found", hint or tr("There is no model “{name}”; /v1/models lists them.", name=name[:100]), 404
+    )
 
 
 async def _models(services: Services) -> list[dict[str, object]]:
@@ -75,9 +78,28 @@ async def chat_completions(request: web.Request) -> web.StreamResponse:
     if not (messages := commands.without_commands(messages)):
         raise BridgeError("bad_request", tr("The request holds no message of the story; write a line."))
     if name is None:
-        return await relay(request, await _turn(services, body, messages, named))
+        return await _relay_plain(request, await _turn(services, body, messages, named), body.model)
     loaded = await asyncio.to_thread(Offered(services.config.home).load, name)
     return await relay(request, await _preset_turn(services, loaded, body, messages, named))
+
+
+async def _relay_plain(request: web.Request, turn: Turn, model: str) -> web.StreamResponse:
+    """A preset may share its name with a model that no profile lists, so the provider is still asked."""
+    if not (hint := await _preset_hint(request.app[SERVICES], model)):
+        return await relay(request, turn)
+    try:
+        return await relay(request, replace(turn, notices=[Notice("preset_name", hint)]))
+    except BridgeError as error:
+        error.message = f"{hint} {error.message}"
+        raise
+
+
+async def _preset_hint(services: Services, model: str) -> str:
+    if model == AUTO or services.profile.canonical(model) in services.profile.models:
+        return ""
+    if (id := safe_name(model, "")) not in await asyncio.to_thread(Offered(services.config.home).ids):
+        return ""
+    return tr("To play the preset “{id}”, ask for the model {model}.", id=id, model=MODEL_PREFIX + id)
 
 
 async def _turn(services: Services, body: GatewayRequest, messages: list[Message], named: str, card: str = "") -> Turn:

@@ -257,3 +257,13 @@ async def test_a_local_model_gets_one_system_message(start_bridge, host, shelve)
         ("system",),
         ("user",),
     ]
+
+
+async def test_a_name_without_its_prefix_gets_a_hint(doors, start_bridge, host, shelve):
+    shelve()
+    refused = await doors.gateway(model="Mira")
+    assert refused.status == 400 and "ask for the model bard-mira" in refused.text
+    assert "bard-mira" in await (await doors.client.get("/v1/models/mira")).text()
+    assert "bard-" not in (await doors.gateway(model="nobody")).text
+    takes_any_name = Doors(await start_bridge(upstream=host.url, provider="openai-compatible"))
+    assert "bard-mira" in (await takes_any_name.gateway(model="mira")).problems["preset_name"]
