@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from harness.card import write_chinese_card
 from harness.process import HarnessError
 from harness.provider import Provider
 from harness.tavern import Tavern
@@ -45,6 +46,7 @@ def _play(stack: ExitStack, live: bool) -> None:
 
     stack.enter_context(tavern)
     click.echo(f"Starting SillyTavern {tavern.version} with ST Bridge...")
+    write_chinese_card(tavern.user_folder)
     tavern.install()
     tavern.start()
     click.echo(f"\nOpen {tavern.url}\n")

@@ -8,6 +8,7 @@ from io import BytesIO
 import pytest
 from PIL import Image
 
+from harness.card import write_chinese_card
 from st_bridge.cards import Portrait, parse_file, write_card
 from st_bridge.errors import BridgeError
 from tests.cards.made import CARD, DATA, FLAVOR, card, charx, chunk, holds, picture, png, saved, text_chunk, zipped
@@ -199,3 +200,10 @@ def test_flavor_memorys_extension_is_read_and_written():
     written = json.loads(write_card(read.model_copy(update={"system_prompt": "Edited."}), "json", 2))["data"]
     assert holds(written["extensions"][FLAVOR], flavor | {"systemPrompt": "Edited."})
     assert holds(written["character_book"]["entries"], entries)
+
+
+def test_the_demos_chinese_card_reads_cleanly(tmp_path):
+    write_chinese_card(tmp_path)
+    [path] = (tmp_path / "characters").iterdir()
+    file = parse_file(path.read_bytes(), path.name)
+    assert (file.content.name, list(file.warnings)) == ("沈照夜", [])
