@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import sqlite3
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -17,9 +16,9 @@ from st_bridge.store.faults import DAMAGED
 from st_bridge.store.folder import (
     DATABASE,
     DATABASE_FILES,
-    DRAFT,
     SET_ASIDE,
     claim,
+    drafting,
     explaining,
     move_all,
     read_only,
@@ -46,8 +45,8 @@ def write_backup(home: Path, target: Path) -> None:
     with explaining(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         files = list(_files(home))
-        with tempfile.TemporaryDirectory(prefix=DRAFT, dir=target.parent) as folder:
-            draft, snapshot = Path(folder) / "backup.zip", Path(folder) / DATABASE
+        with drafting(target.parent) as folder:
+            draft, snapshot = folder / "backup.zip", folder / DATABASE
             draft.touch(mode=0o600)
             with draft.open("r+b") as file:
                 with zipfile.ZipFile(
@@ -67,13 +66,7 @@ def write_backup(home: Path, target: Path) -> None:
 
 def restore_backup(source: Path, home: Path) -> Path | None:
     """`source` is a zip, or a folder with the same files. Returns where what it replaced now lies, if anything."""
-    with (
-        claim(home, "sidecar"),
-        claim(home, "studio"),
-        explaining(home),
-        tempfile.TemporaryDirectory(prefix=DRAFT, dir=home) as folder,
-    ):
-        draft = Path(folder)
+    with claim(home, "sidecar"), claim(home, "studio"), explaining(home), drafting(home) as draft:
         _unpack(source, draft)
         if (draft / DATABASE).exists():
             _check(draft / DATABASE, source)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from st_bridge.store.backup import write_backup
 from st_bridge.store.database import Store
-from st_bridge.store.folder import BACKUPS, claim, explaining, stamp, unused
+from st_bridge.store.folder import BACKUPS, claim, clear_drafts, explaining, stamp, unused
 from st_bridge.store.migrations import migrations
 from st_bridge.store.soundness import applied_steps, check_sqlite
 
@@ -16,6 +16,8 @@ def open_database(path: Path) -> Store:
     check_sqlite()
     with explaining(path), ExitStack() as on_failure:
         path.parent.mkdir(parents=True, exist_ok=True)
+        for folder in (path.parent, path.parent / BACKUPS):
+            clear_drafts(folder)
         db = Store(path)
         on_failure.callback(db.close)
         applied_steps(db, path)

@@ -2,10 +2,11 @@
 
 import itertools
 import os
+import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -24,6 +25,7 @@ DATABASE = "bridge.db"
 DATABASE_FILES = (f"{DATABASE}-shm", f"{DATABASE}-wal", DATABASE)
 BACKUPS, SET_ASIDE = "backups", "set-aside"
 DRAFT = ".draft-"  # starts the name of whatever is not whole yet
+DRAFT_LOCK = "st-bridge-draft.lock"
 ADDRESS = "sidecar.address"  # where the sidecar that holds the folder listens
 HANDOVER_SECONDS = 0.5  # a sidecar that is being replaced may still be closing
 
@@ -70,6 +72,23 @@ def _in_use(home: Path, role: Role) -> str:
     return tr(
         "Another SillyTavern or ST Bridge is using {home}; close it, or give each its own ST_BRIDGE_HOME.", home=home
     )
+
+
+@contextmanager
+def drafting(parent: Path) -> Iterator[Path]:
+    """A folder for work that is not whole yet. If the process is killed, the next to come here clears it away."""
+    clear_drafts(parent)
+    with tempfile.TemporaryDirectory(prefix=DRAFT, dir=parent) as folder, FileLock(Path(folder, DRAFT_LOCK)):
+        yield Path(folder)
+
+
+def clear_drafts(parent: Path) -> None:
+    """The lock's file says that a draft is ours, and its being free that nobody is at work on it."""
+    for lock in list(parent.glob(f"{DRAFT}*/{DRAFT_LOCK}")):
+        with suppress(OSError):  # a Timeout is one too
+            with FileLock(lock, timeout=0):
+                pass  # Windows deletes no file that is open
+            shutil.rmtree(lock.parent)
 
 
 def stamp() -> str:

@@ -2,7 +2,6 @@
 
 import logging
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -16,9 +15,9 @@ from st_bridge.store.database import Store
 from st_bridge.store.faults import DAMAGED, StoreError, explain
 from st_bridge.store.folder import (
     DATABASE_FILES,
-    DRAFT,
     SET_ASIDE,
     claim,
+    drafting,
     explaining,
     move_all,
     read_only,
@@ -86,8 +85,8 @@ def repair_if_unreadable(path: Path) -> None:
 def repair(path: Path) -> None:
     """For whoever holds the folder's claim. Nothing is moved until the new database is whole."""
     home = path.parent
-    with claim(home, "studio"), explaining(path), tempfile.TemporaryDirectory(prefix=DRAFT, dir=home) as folder:
-        draft, kept = Path(folder) / path.name, unused(home / SET_ASIDE, f"{stamp()}-damaged")
+    with claim(home, "studio"), explaining(path), drafting(home) as folder:
+        draft, kept = folder / path.name, unused(home / SET_ASIDE, f"{stamp()}-damaged")
         with closing(Store(draft)) as new, closing(read_only(path)) as old, new.atomic():
             rescued = _rescue(old, new, path)
             migrations.apply(new)

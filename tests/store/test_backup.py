@@ -1,6 +1,8 @@
 """`st-bridge backup` and `st-bridge restore`."""
 
 import os
+import subprocess
+import sys
 import zipfile
 from contextlib import closing
 
@@ -9,6 +11,7 @@ from click.testing import CliRunner
 
 from st_bridge.cli import main
 from st_bridge.store import claim, open_database
+from st_bridge.store.folder import drafting
 
 CARD = "library/ann/守夜人.json"
 
@@ -151,3 +154,14 @@ def test_a_file_that_cannot_be_restored_changes_nothing(saved, home, path, tmp_p
     expected = "made by a newer ST Bridge" if fault == "newer" else "not a whole ST Bridge backup"
     assert expected in run("restore", saved, code=1)
     assert files_in(home) == before
+
+
+@pytest.mark.parametrize("then", ["backup", "start"])
+def test_what_a_killed_backup_left_is_cleared_and_no_other_draft(story, home, path, then):
+    (theirs := home / "backups" / ".draft-of-a-novel").mkdir(parents=True)
+    dying = "import os; os.fsync = lambda _: os._exit(9); from st_bridge.cli import main; main(['backup'])"
+    with drafting(theirs.parent) as running:
+        assert subprocess.run([sys.executable, "-c", dying], check=False).returncode == 9
+        assert len(list(theirs.parent.iterdir())) == 3
+        run("backup") if then == "backup" else open_database(path).close()
+        assert set(theirs.parent.glob(".draft-*")) == {theirs, running}
