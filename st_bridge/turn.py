@@ -10,6 +10,8 @@ GATEWAY_USER = "@gateway"  # no SillyTavern handle holds an at sign
 
 Kind = Literal["send", "swipe", "regenerate", "continue", "impersonate", "quiet", "gateway"]
 Part = Literal["preset", "card", "lore", "history", "injection", "prefill", "unknown"]
+# The notices that tell of nothing wrong.
+JUST_NEWS = frozenset({"first_chapter", "budget_grew", "moved_lines", "rewrite_waits", "repeat", "card_repeats"})
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ class Notice:
     code: str
     text: str
     subject: str = ""  # in SillyTavern a notice is shown once for each code and subject
+    level: Literal["info", "warning"] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "level", "info" if self.code in JUST_NEWS else "warning")
 
 
 @dataclass(frozen=True)

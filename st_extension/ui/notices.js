@@ -11,7 +11,6 @@ import { showWelcome } from './welcome.js';
 import { t } from './words.js';
 
 const ANSWERS = /** @type {const} */ (['yes', 'no']);
-const JUST_NEWS = ['first_chapter', 'budget_grew', 'moved_lines', 'rewrite_waits', 'repeat', 'card_repeats'];
 
 /** Each question's answers, by its notice's code. @type {Record<string, (place: import('./settings.js').Place) => HTMLElement[]>} */
 const QUESTIONS = {
@@ -23,9 +22,9 @@ const QUESTIONS = {
 export function showNotices() {
     showWelcome();
     replies.addEventListener('notice', event => {
-        const { code, text } = /** @type {CustomEvent} */ (event).detail;
+        const { code, text, level = 'warning' } = /** @type {CustomEvent} */ (event).detail;
         const answers = QUESTIONS[code]?.(openPlace());
         if (answers) toast('info', text, { stays: true })?.append(el('div', { 'class': 'stb-actions', 'data-bridge': code.replace('_', '-') }, ...answers));
-        else notify(code, JUST_NEWS.includes(code) ? 'info' : 'warning', text);
+        else notify(code, level, text);
     });
 }

@@ -1,11 +1,13 @@
 """The routes that the page calls."""
 
 import asyncio
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 import pytest
 
 from st_bridge.sandbox import Fault, Script
+from st_bridge.turn import Notice
 from st_bridge.web import SERVICES
 from tests.web.doors import HELLO, Doors, counts
 
@@ -195,3 +197,7 @@ async def test_a_long_old_chat_is_taken_in_while_others_are_served(doors, servic
     assert len(stored) > 5
     lines = services.archive.chat("ann", "old").lines
     assert [(line.text, line.hidden) for line in lines] == [(each["id"], each["hidden"]) for each in ids]
+
+
+def test_a_notice_tells_the_page_whether_it_is_only_news():
+    assert [asdict(Notice(code, ""))["level"] for code in ("first_chapter", "cap_near")] == ["info", "warning"]
