@@ -73,5 +73,5 @@ def find_word(text: str, word: str) -> regex.Match[str] | None:
 
 
 def mend(text: str) -> str:
-    """A stream may split an emoji in two, and half of one has no UTF-8 form."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    """A stream or JavaScript may split an emoji in two, and half of one can be neither stored nor printed."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from st_bridge.cards.card_json import is_card
-from st_bridge.cards.json_text import check_json_size, text_of, whole
+from st_bridge.cards.json_text import check_json_size, text_of
 from st_bridge.cards.limits import JSON_BYTES, LINES, MESSAGES, broken, read_bytes, too_large
 from st_bridge.cards.loose import Fields, Warnings
 from st_bridge.errors import BridgeError
-from st_bridge.prose import fingerprint
+from st_bridge.prose import fingerprint, mend
 from st_bridge.story import Line, Role
 from st_bridge.words import tr
 
@@ -148,4 +148,4 @@ def _header_name(header: Fields | None, which: str) -> str:
 
 
 def _plain(value: object) -> str:
-    return "" if value is None or isinstance(value, dict | list) else whole(str(value))
+    return "" if value is None or isinstance(value, dict | list) else mend(str(value))

@@ -7,6 +7,7 @@ from typing import Any
 
 from st_bridge.cards.limits import JSON_BYTES, JSON_VALUES, NESTING, broken, too_large, too_much_json
 from st_bridge.errors import BridgeError
+from st_bridge.prose import mend
 from st_bridge.words import tr
 
 
@@ -66,7 +67,7 @@ def check_json_size(data: bytes, name: str) -> None:
 
 def tidy(value: Any, name: str, depth: int = 0) -> Any:
     if isinstance(value, str):
-        return whole(value)
+        return mend(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else None  # as JavaScript writes it
     if not isinstance(value, dict | list):
@@ -75,12 +76,7 @@ def tidy(value: Any, name: str, depth: int = 0) -> Any:
         raise _too_deep(name)
     if isinstance(value, list):
         return [tidy(item, name, depth + 1) for item in value]
-    return {whole(key): tidy(item, name, depth + 1) for key, item in value.items()}
-
-
-def whole(text: str) -> str:
-    """JavaScript can cut an emoji in half, and half an emoji can be neither stored nor printed."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    return {mend(key): tidy(item, name, depth + 1) for key, item in value.items()}
 
 
 def _too_deep(name: str) -> BridgeError:

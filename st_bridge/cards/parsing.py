@@ -8,12 +8,13 @@ from st_bridge.cards import charx, png
 from st_bridge.cards.books import is_book, is_entry, read_book
 from st_bridge.cards.card_json import is_card, read_card
 from st_bridge.cards.chat_file import ChatFile, chat_of, is_chat, is_chat_record, parse_chat
-from st_bridge.cards.json_text import is_json, load_json, whole
+from st_bridge.cards.json_text import is_json, load_json
 from st_bridge.cards.limits import broken, check_size, unknown_kind
 from st_bridge.cards.loose import Fields, Warnings
 from st_bridge.cards.model import Card, Lorebook
 from st_bridge.cards.pictures import Portrait, portrait_of
 from st_bridge.errors import BridgeError
+from st_bridge.prose import mend
 from st_bridge.words import tr
 
 Kind = Literal["card", "lorebook", "chat"]
@@ -48,7 +49,7 @@ class ParsedFile:
 
 def parse_file(data: bytes, name: str) -> ParsedFile:
     """Raises `BridgeError`, and nothing else. It can take a second, so keep it off the event loop."""
-    name, warnings = whole(name), Warnings()
+    name, warnings = mend(name), Warnings()
     check_size(len(data), name)
     if not data or data.isspace():
         raise broken(tr("{file} is empty; download it again.", file=name))
@@ -66,7 +67,7 @@ def parse_file(data: bytes, name: str) -> ParsedFile:
 
 
 def stem_of(name: str) -> str:
-    return whole(PureWindowsPath(name).stem).strip() or "unnamed"
+    return mend(PureWindowsPath(name).stem).strip() or "unnamed"
 
 
 def _from_png(data: bytes, name: str, warnings: Warnings) -> ParsedFile:

@@ -1,6 +1,5 @@
 """The doctor's look at a SillyTavern folder. It reads files, so it works whether or not SillyTavern runs."""
 
-import json
 import os
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ from pydantic import ValidationError
 
 from st_bridge import doctor
 from st_bridge.cli.st_config import SETTING
-from st_bridge.cli.st_folder import NAME, StFolder
+from st_bridge.cli.st_folder import NAME, StFolder, object_or_empty, read_object
 from st_bridge.doctor import Finding
 from st_bridge.doctor.sidecar import own_command, run, through_python
 from st_bridge.errors import BridgeError
@@ -28,7 +27,7 @@ ENVIRONMENT = ".work/plugin-venv/Scripts/python.exe" if os.name == "nt" else ".w
 
 
 def check_version(folder: StFolder) -> Finding:
-    return doctor.check_tavern(str(_object_or_empty(folder.path / "package.json").get("version")))
+    return doctor.check_tavern(str(object_or_empty(folder.path / "package.json").get("version")))
 
 
 def check_setting(folder: StFolder) -> Finding:
@@ -73,7 +72,7 @@ def check_plugin(folder: StFolder) -> Finding:
 def check_loader(folder: StFolder, user: str) -> Finding:
     own = _user_folder(folder, user) / "extensions" / NAME
     loader = own if own.exists() else folder.loader  # a user's own copy hides the one for all users
-    manifest = _object_or_empty(loader / "manifest.json")
+    manifest = object_or_empty(loader / "manifest.json")
     if manifest.get("generate_interceptor") != INTERCEPTOR or not (loader / str(manifest.get("js"))).is_file():
         if loader == own or (loader / ".git").exists():
             text = tr("{folder} is in its way; move that elsewhere and restart SillyTavern.", folder=loader)
@@ -83,7 +82,7 @@ def check_loader(folder: StFolder, user: str) -> Finding:
             folder=loader.parent,
         )
         return Finding("loader", "fail", text, "missing")
-    extensions = _object_or_empty(_user_folder(folder, user) / "settings.json").get("extension_settings")
+    extensions = object_or_empty(_user_folder(folder, user) / "settings.json").get("extension_settings")
     if isinstance(extensions, dict) and f"third-party/{NAME}" in (extensions.get("disabledExtensions") or ()):
         text = tr("It is switched off; turn ST Bridge on under Extensions > Manage extensions.")
         return Finding("loader", "fail", text, "disabled")
@@ -154,7 +153,7 @@ def _stored_key(path: Path, name: str) -> str:
 def _strays(folder: StFolder) -> list[Path]:
     """Copies that "Install extension" made, or that were unzipped one folder too deep."""
     nested = folder.stub.parent.glob("*/*/package.json")
-    return [*folder.pasted(), *(path.parent for path in nested if _object_or_empty(path).get("name") == NAME)]
+    return [*folder.pasted(), *(path.parent for path in nested if object_or_empty(path).get("name") == NAME)]
 
 
 def _user_folder(folder: StFolder, user: str) -> Path:
@@ -162,20 +161,9 @@ def _user_folder(folder: StFolder, user: str) -> Path:
 
 
 def _object(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError):  # a parser's own message may quote a key
-        raise _unreadable(path) from None
-    if not isinstance(content, dict):
+    if (content := read_object(path)) is None:
         raise _unreadable(path)
     return content
-
-
-def _object_or_empty(path: Path) -> dict[str, Any]:
-    try:
-        return _object(path)
-    except BridgeError:
-        return {}
 
 
 def _unreadable(path: Path) -> BridgeError:

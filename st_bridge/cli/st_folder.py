@@ -49,7 +49,7 @@ class StFolder:
     def clones(self) -> list[Path]:
         """Copies of the repository in plugins/, whatever their folders are called."""
         packages = sorted(self.path.glob("plugins/*/package.json"))
-        return [package.parent for package in packages if _read_json(package).get("name") == NAME]
+        return [package.parent for package in packages if object_or_empty(package).get("name") == NAME]
 
     def pasted(self) -> list[Path]:
         """Copies of the repository that SillyTavern's extension installer made, for all users or for one."""
@@ -57,7 +57,7 @@ class StFolder:
             *self.loader.parent.glob("*/package.json"),
             *self.config.data_root.glob("*/extensions/*/package.json"),
         ]
-        return sorted(package.parent for package in packages if _read_json(package).get("name") == NAME)
+        return sorted(package.parent for package in packages if object_or_empty(package).get("name") == NAME)
 
     def other_plugins(self) -> list[str]:
         entries = sorted(self.path.glob("plugins/[!.]*"))
@@ -102,13 +102,13 @@ class StFolder:
         return stub or loader
 
     def _loader_is_ours(self) -> bool:
-        manifest = _read_json(self.loader / "manifest.json")
+        manifest = object_or_empty(self.loader / "manifest.json")
         is_named = manifest.get("generate_interceptor") == "stBridgeInterceptor"
         return is_named and not (self.loader / ".git").exists() and not self._loader_is_pasted()
 
     def _loader_is_pasted(self) -> bool:
         """The whole repository in the loader's place does the loader's job."""
-        return _read_json(self.loader / "package.json").get("name") == NAME
+        return object_or_empty(self.loader / "package.json").get("name") == NAME
 
 
 def _is_sillytavern(path: Path) -> bool:
@@ -116,13 +116,17 @@ def _is_sillytavern(path: Path) -> bool:
     return (path / "server.js").is_file() and (path / "src" / "plugin-loader.js").is_file()
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    """Other people's files may hold anything; whatever is not a JSON object is simply not ours."""
+def read_object(path: Path) -> dict[str, Any] | None:
+    """Other people's files may hold anything. None says no more, since a parser's own message may quote a key."""
     try:
         content = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
-        return {}
-    return content if isinstance(content, dict) else {}
+    except (OSError, ValueError, RecursionError):
+        return None
+    return content if isinstance(content, dict) else None
+
+
+def object_or_empty(path: Path) -> dict[str, Any]:
+    return read_object(path) or {}
 
 
 def _remove(folder: Path, names: tuple[str, ...]) -> None:

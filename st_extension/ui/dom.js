@@ -32,10 +32,30 @@ export const icon = name => el('i', { 'class': `fa-solid fa-${name}`, 'aria-hidd
 /** @param {string} label @param {() => unknown} click */
 export const button = (label, click) => el('button', { type: 'button', class: 'menu_button stb-button', click }, label);
 
+/**
+ * A button that looks like a link.
+ * @param {string} label
+ * @param {() => unknown} click
+ * @param {string} [name] Also the key by which a view that is drawn again gives it back the focus.
+ */
+export const link = (label, click, name) => el('button', { 'type': 'button', 'class': 'stb-link', 'data-action': name, 'data-key': name, click }, label);
+
+/** @param {unknown} error Or its text. */
+export const problem = error => el('p', { class: 'stb-problem', role: 'alert' }, error instanceof Error ? error.message : String(error));
+
+/**
+ * @param {string} title
+ * @param {Child[] | (() => Child[])} content A function is called when the section is first opened.
+ * @param {string} [name]
+ */
+export function folded(title, content, name) {
+    const details = el('details', { 'class': 'stb-section', 'data-section': name }, el('summary', {}, title), ...Array.isArray(content) ? content : []);
+    if (!Array.isArray(content)) details.addEventListener('toggle', () => details.append(el('div', {}, ...content())), { once: true });
+    return details;
+}
+
 /** A view's error state. @param {unknown} error @param {() => unknown} retry */
-export const failure = (error, retry) => el('div', {},
-    el('p', { class: 'stb-problem', role: 'alert' }, error instanceof Error ? error.message : String(error)),
-    button(t('common.retry'), retry));
+export const failure = (error, retry) => el('div', {}, problem(error), button(t('common.retry'), retry));
 
 /**
  * What cannot be undone takes a second click.
@@ -46,7 +66,7 @@ export const failure = (error, retry) => el('div', {},
 export function confirming(label, yes, act) {
     const holder = el('div', { class: 'stb-actions' });
     const start = button(label, () => show(el('span', { class: 'stb-problem' }, t('common.sure')), button(yes, () => (show(start), act())), cancel));
-    const cancel = el('button', { type: 'button', class: 'stb-link', click: () => show(start) }, t('common.cancel'));
+    const cancel = link(t('common.cancel'), () => show(start));
 
     /** Focus goes to the last, which is the harmless one. @param {...HTMLElement} parts */
     function show(...parts) {

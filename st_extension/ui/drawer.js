@@ -3,7 +3,7 @@
 import { ask } from './api.js';
 import { bindingEditors } from './binding.js';
 import { doctorButton } from './doctor.js';
-import { button, el } from './dom.js';
+import { button, el, folded } from './dom.js';
 import { plainEditor } from './fields.js';
 import { compressionCosts, summaryProgress } from './history.js';
 import { cardName, cardsInChat, context, on } from './host.js';
@@ -12,7 +12,7 @@ import { openStudio } from './memory.js';
 import { mutedNotices } from './muting.js';
 import { routeToggle } from './route-toggle.js';
 import { changeSettings, settingChanges } from './settings.js';
-import { folded, SettingsForm } from './settings-form.js';
+import { SettingsForm } from './settings-form.js';
 import { sidecarStatus } from './status.js';
 import { t } from './words.js';
 
@@ -44,6 +44,6 @@ export function showDrawer() {
             el('div', { 'class': 'inline-drawer-icon fa-solid fa-circle-chevron-down down', 'role': 'button', 'tabindex': 0, 'aria-label': t('drawer.open') })),
         el('div', { class: 'inline-drawer-content' },
             status.line, actions, summaryProgress(), form.element,
-            folded('notices', t('drawer.notices'), mutedNotices()), status.form)));
+            folded(t('drawer.notices'), [mutedNotices()], 'notices'), status.form)));
     form.refresh();
 }

@@ -1,6 +1,6 @@
 // Every setting, laid out as the sidecar says. It knows nothing of SillyTavern, so the sidecar's page shows it too.
 
-import { button, confirming, el, fill } from './dom.js';
+import { button, confirming, el, fill, folded } from './dom.js';
 import { control } from './fields.js';
 import { sharesEditor } from './shares.js';
 import { listed, t } from './words.js';
@@ -90,7 +90,7 @@ export class SettingsForm {
             const made = fields.map(field => ({ group, name: field.name, control: control(field, value => this.save(group, { [field.name]: value }), editors[field.name]) }));
             this.controls.push(...made);
             const elements = made.map(each => each.control.element);
-            return name ? [folded(name, t(`drawer.${name}`), ...elements)] : elements;
+            return name ? [folded(t(`drawer.${name}`), elements, name)] : elements;
         });
         const defaults = Object.fromEntries(this.controls.filter(each => each.group === group).map(each => [each.name, null]));
         // The refresh that follows a failure says what is wrong.
@@ -99,7 +99,3 @@ export class SettingsForm {
         return el('fieldset', { 'class': 'stb-group', 'data-group': group }, el('legend', {}, t(`drawer.${group}`)), ...inside, resetAll);
     }
 }
-
-/** @param {string} name @param {string} title @param {...HTMLElement} children */
-export const folded = (name, title, ...children) =>
-    el('details', { 'class': 'stb-section', 'data-section': name }, el('summary', {}, title), ...children);

@@ -54,7 +54,7 @@ def test_hidden_story_is_told_from_interface_notes():
 
 def test_a_new_chat_has_no_messages_and_half_an_emoji_is_replaced():
     assert parse_chat(saved(HEADER)).messages == []
-    assert parse_chat(rb'{"mes": "a\ud83d"}').messages[0].text == "a?"
+    assert parse_chat(rb'{"mes": "a\ud83d"}').messages[0].text == "a\ufffd"
 
 
 @pytest.mark.parametrize(

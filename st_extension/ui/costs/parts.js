@@ -1,6 +1,6 @@
 // Small pieces that the cost panel's views share.
 
-import { button, el, fill, hint } from '../dom.js';
+import { button, el, fill, hint, problem } from '../dom.js';
 import { language, money, number, percent, t } from '../words.js';
 
 /**
@@ -22,12 +22,6 @@ export const utcOffset = () => -new Date().getTimezoneOffset();
 
 /** @param {string} text */
 export const heading = text => el('h4', {}, text);
-
-/** @param {unknown} error */
-export const problem = error => el('p', { class: 'stb-problem', role: 'alert' }, error instanceof Error ? error.message : String(error));
-
-/** @param {string} label @param {() => unknown} click @param {string} key */
-export const link = (label, click, key) => el('button', { 'type': 'button', 'class': 'stb-link', 'data-key': key, click }, label);
 
 /** @param {number | null} count */
 export function tokens(count) {

@@ -1,8 +1,8 @@
 // The price editor. A player's entries are laid over the shared list, and the sidecar checks them.
 
-import { button, el, fill, hint } from '../dom.js';
+import { button, el, fill, hint, link } from '../dom.js';
 import { language, number, t } from '../words.js';
-import { heading, link, live, outcome, when } from './parts.js';
+import { heading, live, outcome, when } from './parts.js';
 
 const FIGURES = ['hit', 'miss', 'output'];
 const LONG_REPRICING_MS = 600_000;

@@ -1,9 +1,9 @@
 // The chart of a chat's turns.
 
-import { el } from '../dom.js';
+import { el, link } from '../dom.js';
 import { money, number, t } from '../words.js';
 import { columnChart } from './chart.js';
-import { costOf, heading, link, live, purposeName, rate, tokens, wait, when } from './parts.js';
+import { costOf, heading, live, purposeName, rate, tokens, wait, when } from './parts.js';
 
 /** @param {import('./parts.js').Desk} desk @param {() => string} chat */
 export function turnsView(desk, chat) {

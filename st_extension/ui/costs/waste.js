@@ -1,8 +1,8 @@
 // Where money was lost: cards that cost far more than the others, and the dearest cache misses.
 
-import { el, fill, hint } from '../dom.js';
+import { el, fill, hint, problem } from '../dom.js';
 import { money, number, t } from '../words.js';
-import { heading, live, nameOf, problem, spanPicker, utcOffset, when } from './parts.js';
+import { heading, live, nameOf, spanPicker, utcOffset, when } from './parts.js';
 
 /** @typedef {import('./parts.js').Desk} Desk */
 

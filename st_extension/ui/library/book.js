@@ -1,10 +1,10 @@
 // A lorebook, alone or inside a card: its entries, its settings, and a line to try on it.
 
-import { button, el, hint } from '../dom.js';
+import { button, el, folded, hint } from '../dom.js';
 import { number, t } from '../words.js';
 import { entryRow } from './entry.js';
 import { form, named } from './form.js';
-import { deletingItem, downloading, folded, searchable } from './parts.js';
+import { deletingItem, downloading, searchable } from './parts.js';
 import { trial } from './trial.js';
 
 /** @typedef {import('./parts.js').Desk} Desk */

@@ -1,9 +1,9 @@
 // A card: its portrait, what it says, its greetings and its own lorebook.
 
-import { el, hint } from '../dom.js';
+import { el, folded, hint } from '../dom.js';
 import { number, t } from '../words.js';
 import { bookEditor } from './book.js';
-import { chatName, deletingItem, downloading, folded, portrait } from './parts.js';
+import { chatName, deletingItem, downloading, portrait } from './parts.js';
 
 /** @typedef {import('./parts.js').Desk} Desk */
 

@@ -1,7 +1,6 @@
 // The studio's Library: a user's cards, lorebooks, skills and presets. It knows nothing of SillyTavern.
 
-import { button, el, failure, fill, hint } from '../dom.js';
-import { link } from '../studio/parts.js';
+import { button, el, failure, fill, hint, link } from '../dom.js';
 import { t } from '../words.js';
 import { bookPage, newBookPage } from './book.js';
 import { cardPage } from './card.js';

@@ -17,9 +17,6 @@ import { number, t } from '../words.js';
 
 const AT_A_TIME = 60;
 
-/** @param {string} text */
-export const problem = text => el('p', { class: 'stb-problem', role: 'alert' }, text);
-
 /** A button that waits for its work, and shows a failure beside itself. @param {string} label @param {() => Promise<unknown>} work */
 export function action(label, work) {
     const failure = el('span', { class: 'stb-problem', role: 'alert' });
@@ -53,13 +50,6 @@ export const downloading = (desk, label, wanted) => action(label, async () => {
     saveFile(name, [bytes], 'application/octet-stream');
     desk.say(warnings.join(' '));
 });
-
-/** @param {string} title @param {() => import('../dom.js').Child[]} make Called when it is first opened. */
-export function folded(title, make) {
-    const details = el('details', { class: 'stb-section' }, el('summary', {}, title));
-    details.addEventListener('toggle', () => details.append(el('div', {}, ...make())), { once: true });
-    return details;
-}
 
 /**
  * A long list, drawn a part at a time.

@@ -1,9 +1,9 @@
 // A preset: a card, its lore and its settings, which the gateway plays as one model.
 
-import { el, fill, hint } from '../dom.js';
+import { el, fill, hint, problem } from '../dom.js';
 import { t } from '../words.js';
 import { form, named } from './form.js';
-import { chatName, deletingItem, downloading, problem } from './parts.js';
+import { chatName, deletingItem, downloading } from './parts.js';
 import { trial } from './trial.js';
 
 /** @typedef {import('./form.js').Values} Values */

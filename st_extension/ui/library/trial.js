@@ -1,9 +1,9 @@
 // "Type a line": which entries would fire, and why the others would not.
 
-import { el, fill, hint } from '../dom.js';
+import { el, fill, folded, hint, problem } from '../dom.js';
 import { number, t } from '../words.js';
 import { AT_DEPTH } from './entry.js';
-import { folded, paged, problem } from './parts.js';
+import { paged } from './parts.js';
 
 const PAUSE_MS = 250;
 

@@ -1,6 +1,6 @@
 // Small pieces that the studio's tabs share.
 
-import { el, icon } from '../dom.js';
+import { el, icon, link } from '../dom.js';
 import { listed, t } from '../words.js';
 
 /**
@@ -15,9 +15,6 @@ import { listed, t } from '../words.js';
  * @property {(text: string) => void} say
  * @property {() => unknown} [continueStory] Only for the chat that is open in SillyTavern.
  */
-
-/** @param {string} label @param {() => unknown} click @param {string} [action] */
-export const link = (label, click, action) => el('button', { 'type': 'button', 'class': 'stb-link', 'data-action': action, click }, label);
 
 /** @param {Pick<Desk, 'numberOf' | 'open'>} desk @param {Cited} cited @param {...import('../dom.js').Child} more */
 export function quote(desk, cited, ...more) {

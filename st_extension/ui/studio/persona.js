@@ -1,8 +1,8 @@
 // The studio's tabs for who a character is, and for the changes that scenes have proposed.
 
-import { button, el, hint } from '../dom.js';
+import { button, el, hint, link } from '../dom.js';
 import { t } from '../words.js';
-import { editable, link, quote } from './parts.js';
+import { editable, quote } from './parts.js';
 
 /** @typedef {import('./parts.js').Desk} Desk */
 

@@ -1,8 +1,8 @@
 // The studio's tabs for facts and notes, the timeline of scenes, and the archive.
 
-import { el, fill, hint } from '../dom.js';
+import { el, fill, hint, link } from '../dom.js';
 import { t } from '../words.js';
-import { editable, form, link, quote, reasons, remover } from './parts.js';
+import { editable, form, quote, reasons, remover } from './parts.js';
 
 /** @typedef {import('./parts.js').Desk} Desk */
 

@@ -1,9 +1,9 @@
 // The memory studio. It knows nothing of SillyTavern, so the sidecar can serve it too.
 
-import { el, failure, fill, hint } from '../dom.js';
+import { el, failure, fill, hint, link } from '../dom.js';
 import { number, sentences, t } from '../words.js';
 import { manageTab } from './manage.js';
-import { link, quote } from './parts.js';
+import { quote } from './parts.js';
 import { changesTab, personaTab } from './persona.js';
 import { factsTab, scenesTab, searchTab } from './records.js';
 
