@@ -94,8 +94,8 @@ def _helps(context: click.Context) -> Iterator[str]:
     if not isinstance(group := context.command, click.Group):
         yield f"### {context.command_path}\n\n```text\n{context.get_help()}\n```\n"
         return
-    for name, command in sorted(group.commands.items()):
-        if not command.hidden:
+    for name in group.list_commands(context):
+        if (command := group.get_command(context, name)) and not command.hidden:
             yield from _helps(click.Context(command, context, name))
 
 

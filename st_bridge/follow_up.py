@@ -20,9 +20,8 @@ from st_bridge.memory_work import start_memory_work
 from st_bridge.planning import card_record, rate_for
 from st_bridge.prose import mend
 from st_bridge.providers import Call, Reply, Usage, fault_in
-from st_bridge.recall.cues import read_cues
+from st_bridge.read_ahead import while_the_player_reads
 from st_bridge.routing import Decision
-from st_bridge.routing.score import WINDOW, Said, score_scene
 from st_bridge.services import Services
 from st_bridge.store import StoreError
 from st_bridge.story import Chat, LastReply
@@ -74,7 +73,7 @@ def after_reply(services: Services, sent: Sent, reply: Reply) -> None:
         _hold_reply(services, sent, reply)
     with _sparing_the_reply("start its memory work"):
         start_memory_work(services, sent.turn, sent.past, sent.plan, sent.call, sent.job, sent.account)
-    services.in_background(_read_ahead(services, sent.past, reply))
+    services.in_background(while_the_player_reads(services, sent.past, reply))
 
 
 @contextmanager
@@ -137,12 +136,3 @@ def _hold_reply(services: Services, sent: Sent, reply: Reply) -> None:
         prefill = "".join(block.text for block in turn.blocks if block.part == "prefill")
         held = LastReply(after=past.story[-1].id, text=mend(prefill + reply.content))
         services.states.save(turn.user, turn.chat, held)
-
-
-async def _read_ahead(services: Services, past: StoryPast, reply: Reply) -> None:
-    """While the player reads the reply, so do the counter, the router and recall. They remember what they have read,
-    which the next turn then need not wait for."""
-    text, recent = mend(reply.content).strip(), past.story[-WINDOW:]
-    services.counter.count(text)
-    score_scene([Said("assistant", "", text), Said("user", "", "")])
-    read_cues("", [*(line.text for line in recent[-1:]), text], list({line.name for line in recent}))

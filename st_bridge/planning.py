@@ -29,6 +29,7 @@ from st_bridge.turn import Notice, Turn
 from st_bridge.words import tr
 
 log = logging.getLogger(__name__)
+QUICKLY_COUNTED = 40  # messages
 
 
 async def plan_with_memory(
@@ -38,10 +39,9 @@ async def plan_with_memory(
     notebook = services.memory.open_notebook(turn, chat, past)
     wanted, has_notes = wanted_tokens(past.settings), notebook.has_notes
     given = Given(turn, past.story, layout, past.settings, past, services.counter, wanted, has_notes)
-    try:
-        plan = plan_prompt(replace(given, past=replace(past, in_a_hurry=True)))
-    except LongRetellingError:
-        plan = await asyncio.to_thread(_plan_apart, given, past, services.config.database_path)
+    plan = _plan_at_once(services, given, past) or await asyncio.to_thread(
+        _plan_apart, given, past, services.config.database_path
+    )
     if plan.budget is None:
         return plan, Recollection()
     chapter, summary = plan.chapter, plan.chapter.text or ""
@@ -55,6 +55,17 @@ async def plan_with_memory(
         text = tr("The memory could not be read, so this reply was written without it. ST Bridge's log has the cause.")
         return plan, Recollection(notices=[Notice("memory_failed", text)])
     return plan.with_memory(memory.block, memory.tail, services.counter), memory
+
+
+def _plan_at_once(services: Services, given: Given, past: StoryPast) -> Plan | None:
+    """None if that would hold up other streams: a long prompt has yet to be counted, or a long story retold."""
+    turn = given.turn
+    if len(turn.blocks) > QUICKLY_COUNTED and not services.last_prompts.get(turn.user, turn.chat):
+        return None
+    try:
+        return plan_prompt(replace(given, past=replace(past, in_a_hurry=True)))
+    except LongRetellingError:
+        return None
 
 
 def _plan_apart(given: Given, past: StoryPast, database: Path) -> Plan:

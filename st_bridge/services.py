@@ -10,7 +10,6 @@ from st_bridge.context.images import Images
 from st_bridge.context.misses import Misses
 from st_bridge.context.report import LastPrompts
 from st_bridge.context.tokens import TokenCounter
-from st_bridge.context.vocabulary import provide_vocabulary
 from st_bridge.ledger import Ledger, PriceList
 from st_bridge.ledger.meter import Meter
 from st_bridge.memory import Layers, Meaning, Memory, SceneWriter, StoryPast, Summaries, Transfer
@@ -26,7 +25,7 @@ LOCK_SECONDS = 0.02  # every stream stands still while a statement waits; longer
 
 
 class Services:
-    """Make it inside the event loop that will use it. With no `counter`, the vocabulary loads in the background."""
+    """Make it inside the event loop that will use it."""
 
     def __init__(self, config: Config, counter: TokenCounter | None = None, client: Client | None = None) -> None:
         self.config = config
@@ -54,8 +53,6 @@ class Services:
         self.misses = Misses(self.db)
         self.last_prompts = LastPrompts()
         self._tasks: set[asyncio.Task[None]] = set()
-        if counter is None:
-            self.in_background(provide_vocabulary(self.counter, config))
 
     def past(self, chat: Chat, settings: Settings) -> StoryPast:
         story = chat.story_with_hidden if settings.remember_hidden == "yes" else chat.story

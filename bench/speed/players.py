@@ -13,6 +13,9 @@ from bench.speed.rig import HEADERS, Heard, Instant, listen
 from bench.stories import CARD_TOKENS, LINE_TOKENS, REPLY_TOKENS
 from harness.simulated import Said, Setup, SimulatedPage
 
+# Between its two requests SillyTavern builds the prompt, and the sidecar reads ahead. `bench.send` times the real gap.
+BUILDING_SECONDS = 0.05
+
 
 @dataclass(frozen=True)
 class Timed:
@@ -79,6 +82,7 @@ class Player:
         preparing = time.perf_counter() - started
         self.page.take(prepared)
         body = _encoded(self.page.turn(self._setup, prepared))
+        await asyncio.sleep(BUILDING_SECONDS)
         heard = await listen(self._session, f"{self._base}/generate", body, self._headers)
         return heard, preparing + heard.first_token
 

@@ -1,22 +1,49 @@
 """The `st-bridge` command."""
 
+import gc
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
 from st_bridge import __version__
-from st_bridge.cli import backup, doctor, files, library
-from st_bridge.cli.caps import caps
-from st_bridge.cli.install import install, uninstall
-from st_bridge.cli.ledger import ledger
 from st_bridge.cli.output import plain
-from st_bridge.cli.recall import recall
-from st_bridge.cli.serve import serve
-from st_bridge.cli.studio import studio
 from st_bridge.errors import BridgeError
+
+# Each is imported only when it is called, so that the sidecar's start does not wait for the others.
+COMMANDS = {
+    "backup": "backup:backup",
+    "caps": "caps:caps",
+    "doctor": "doctor:doctor",
+    "export": "files:export",
+    "import": "files:import_files",
+    "inspect": "files:inspect",
+    "install": "install:install",
+    "ledger": "ledger:ledger",
+    "preset": "library:preset",
+    "recall": "recall:recall",
+    "restore": "backup:restore",
+    "serve": "serve:serve",
+    "skill": "library:skill",
+    "studio": "studio:studio",
+    "uninstall": "install:uninstall",
+}
 
 
 class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        gc.disable()  # a tenth of the time of the imports would go into looking for garbage among them
+        try:
+            command: click.Command = resolve_name(f"{__name__}.{COMMANDS[cmd_name]}")
+        finally:
+            gc.enable()
+        return command
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -28,9 +55,3 @@ class Commands(click.Group):
 @click.version_option(__version__, prog_name="st-bridge")
 def main() -> None:
     """Cheaper long stories in SillyTavern, with their thoughts and their cost in view."""
-
-
-for command in (install, uninstall, serve, studio, ledger, caps, recall):
-    main.add_command(command)
-for command in (*files.commands, *library.commands, *doctor.commands, *backup.commands):
-    main.add_command(command)

@@ -36,6 +36,3 @@ def restore(file: Path, config: Config) -> None:
     click.echo(tr("Restored {file} into {home}.", file=file, home=home))
     if kept:
         click.echo(tr("What was there before is kept in {folder}; restore that folder to undo this.", folder=kept))
-
-
-commands: list[click.Command] = [backup, restore]

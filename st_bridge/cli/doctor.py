@@ -118,6 +118,3 @@ async def _check_account(config: Config, connect: Callable[[Providers], Call | N
         return await checks.check_account(client, lambda: connect(providers))
     finally:
         await client.close()
-
-
-commands: list[click.Command] = [doctor]

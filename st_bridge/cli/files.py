@@ -146,6 +146,3 @@ async def _as_played(card: Card, config: Config, user: str, chat: str, speaker: 
         return with_persona(card, services.layers(user, found.id, card_of(services.archive, found)), speaker)
     finally:
         await services.close()
-
-
-commands: list[click.Command] = [inspect, import_files, export]

@@ -213,6 +213,3 @@ def remove_skill(name: str, library: Library) -> None:
 
 def _list(rows: object, lines: list[str]) -> None:
     show(*lines if rows is None else json.dumps(rows, indent=2).splitlines())
-
-
-commands: list[click.Command] = [preset, skill]

@@ -49,9 +49,9 @@ class RecallLog:
         with self._db.atomic():
             self._db.conn.executemany("INSERT INTO recalls VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
-    def times(self, turn: Turn) -> dict[int, int]:
+    def times(self, user: str, chat: str) -> dict[int, int]:
         query = "SELECT message, count(DISTINCT asked) FROM recalls WHERE user = ? AND chat = ? GROUP BY message"
-        return dict(self._db.execute(query, [turn.user, turn.chat]).fetchall())
+        return dict(self._db.execute(query, [user, chat]).fetchall())
 
     def of_reply(self, user: str, turn: str, story: Sequence[Line]) -> list[tuple[Line, Found]]:
         """What a reply was reminded of, as far as it is still in the story."""

@@ -1,7 +1,7 @@
 """What memory adds to a turn: the block that closes the story so far, and the recalled lines and anchor in the tail."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlite_utils import Database
 
@@ -20,7 +20,7 @@ from st_bridge.prose import fingerprint, is_chinese
 from st_bridge.recall import Options, Query, Recaller
 from st_bridge.settings import Settings
 from st_bridge.store import ChatStates
-from st_bridge.story import Chat
+from st_bridge.story import Chat, Line
 from st_bridge.turn import Notice, Turn
 from st_bridge.words import tr
 
@@ -139,33 +139,40 @@ class Memory:
     async def _with_recall(
         self, held: Held, turn: Turn, layers: Layers, room: Room, tokens: int, account: Account
     ) -> Held:
-        past, settings = layers.past, layers.past.settings
-        recent = [line for line in past.story[-8 : -1 if turn.kind == "continue" else None] if line.role != "tool"]
+        past = layers.past
+        recent = _recent(past.story, continued=turn.kind == "continue")
         if not room.boundary or tokens <= 0 or not recent:
             return held.model_copy(update={"asked": "", "recalled": "", "found": []})
         asked = str([line.key for line in recent[-SCENE_MESSAGES - 1 :]])
         if held.asked == asked and past.counter.count(held.recalled) <= tokens:
             return held
-        # In a group, the second to answer is still answering the player.
-        line = next((each for each in reversed(recent[-4:]) if each.role == "user"), recent[-1])
-        vector = None
+        query = _query(recent)
         try:
-            if embedder := self.meaning.embedder(settings, turn.call.endpoint, account):
-                vector = await self.meaning.vector(line.text, embedder)
+            if embedder := self.meaning.embedder(past.settings, turn.call.endpoint, account):
+                query = replace(query, vector=await self.meaning.vector(query.line, embedder))
         except BridgeError as error:
             self.indexer.problems[turn.user, turn.chat] = error.message
-        query = Query(line.text, [each.text for each in recent if each is not line][-SCENE_MESSAGES:], vector)
-        pinned = frozenset(each.key for each in layers.pins(past.story[: room.boundary]))
-        times = self.recalls.times(turn) if settings.fading else {}
-        window = [each.text for each in past.story[room.boundary :] if not each.hidden]
-        shown = "\n".join([room.summary, held.block, *window])
-        options = Options(tokens, settings.fading, held.lasting, pinned, times, shown)
-        await self.recaller.load(past.story[: room.boundary])  # after a restart, without holding up other streams
-        recalled = self.recaller.recall(past.story, room.boundary, query, options)
+        options = self._options(turn.user, turn.chat, layers, held, room.summary, tokens)
+        recalled = await self.recaller.recall_in_slices(past.story, room.boundary, query, options)
         found = [
             Found(key=each.key, start=each.start, length=len(each.text), why=each.why) for each in recalled.passages
         ]
         return held.model_copy(update={"asked": asked, "recalled": recalled.block, "found": found})
+
+    async def recall_ahead(self, chat: Chat, past: StoryPast, who: str, boundary: int, summary: str) -> None:
+        """Ask recall what the coming turn will most likely ask it. Not by meaning, which may be paid for."""
+        settings, recent = past.settings, _recent(past.story, continued=False)
+        held = self._states.load(chat.user, chat.id, Recollections).held.get(who)
+        if held and recent and settings.recall_tokens and settings.semantic == "off":
+            layers = Layers(past, self.notebooks.load(chat.user, chat.id), boundary)
+            options = self._options(chat.user, chat.id, layers, held, summary, settings.recall_tokens)
+            await self.recaller.recall_in_slices(past.story, boundary, _query(recent), options)
+
+    def _options(self, user: str, chat: str, layers: Layers, held: Held, summary: str, tokens: int) -> Options:
+        story, fading = layers.past.story, layers.past.settings.fading
+        pinned = frozenset(each.key for each in layers.pins(story[: layers.until]))
+        shown = "\n".join([summary, held.block, *(each.text for each in story[layers.until :] if not each.hidden)])
+        return Options(tokens, fading, held.lasting, pinned, self.recalls.times(user, chat) if fading else {}, shown)
 
     def keep(self, turn: Turn, held: Held) -> None:
         """Once the provider has taken the prompt."""
@@ -179,3 +186,13 @@ class Memory:
 def _with_anchor(held: Held, persona: Persona, written: str | None, room: Room, wording: Wording) -> Held:
     anchor = wording.anchor(persona, written) if room.boundary or written else ""
     return held.model_copy(update={"anchor": anchor, "written_anchor": written})
+
+
+def _recent(story: Sequence[Line], *, continued: bool) -> list[Line]:
+    return [line for line in story[-8 : -1 if continued else None] if line.role != "tool"]
+
+
+def _query(recent: Sequence[Line]) -> Query:
+    # In a group, the second to answer is still answering the player.
+    line = next((each for each in reversed(recent[-4:]) if each.role == "user"), recent[-1])
+    return Query(line.text, [each.text for each in recent if each is not line][-SCENE_MESSAGES:])

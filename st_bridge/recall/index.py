@@ -38,14 +38,19 @@ class Index:
         """A shelf that starts with the story, or holds only the start of it if too much is not indexed yet."""
         if not story:
             return Shelf()
+        for _ in self.catch_up(story):
+            pass
+        return self.shelf_for(story[0].key)
+
+    def catch_up(self, story: Sequence[Line]) -> Iterator[None]:
+        """What `shelf` does, a slice at a time."""
         if unshelved := self._unshelved(story):
             allowance = REMAINDER_CHARACTERS
             for size in self.write(unshelved):
+                yield
                 if (allowance := allowance - size) <= 0:
                     break
-            for _ in self.load(story):
-                pass
-        return self._shelf_for(story[0].key)
+            yield from self.load(story)
 
     def write(self, lines: Sequence[Line]) -> Iterator[int]:
         """Index the lines that are new, oldest first. Yields the size of each slice once it is stored."""
@@ -67,7 +72,7 @@ class Index:
         try:
             while True:
                 # Between slices, a query on another branch of the story may have used the shelf.
-                if shelf is not (shelf := self._shelf_for(keys[0])) or changes != shelf.changes:
+                if shelf is not (shelf := self.shelf_for(keys[0])) or changes != shelf.changes:
                     standing = shared_start(shelf.keys, keys)
                 if standing == len(keys):
                     return
@@ -99,9 +104,9 @@ class Index:
             del self._shelves[first]
 
     def _unshelved(self, story: Sequence[Line]) -> Sequence[Line]:
-        return story[shared_start(self._shelf_for(story[0].key).keys, [line.key for line in story]) :]
+        return story[shared_start(self.shelf_for(story[0].key).keys, [line.key for line in story]) :]
 
-    def _shelf_for(self, first: int) -> Shelf:
+    def shelf_for(self, first: int) -> Shelf:
         shelf = self._shelves.pop(first, None) or Shelf()
         room = SHELVED_TERMS
         for other in reversed(list(self._shelves)):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from sqlite_utils import Database
 
@@ -18,7 +18,7 @@ from st_bridge.recall.matches import Spelling
 from st_bridge.recall.query import Options, Passage, Query, Recalled, Vector
 from st_bridge.recall.ranking import Hit
 from st_bridge.recall.search import search
-from st_bridge.recall.shelf import Reach
+from st_bridge.recall.shelf import Reach, Shelf
 from st_bridge.recall.vectors import BATCH, Vectors
 from st_bridge.story import Line
 from st_bridge.words import tr
@@ -37,6 +37,7 @@ class Recaller:
         self._index = Index(db)
         self._vectors = Vectors(db)
         self._loading: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+        self._answers: WeakKeyDictionary[Shelf, tuple[object, Recalled]] = WeakKeyDictionary()
         self._jobs: dict[object, set[int]] = {}  # for each running job, what was forgotten since it began
 
     async def index(self, story: Sequence[Line]) -> None:
@@ -101,9 +102,29 @@ class Recaller:
 
     def recall(self, story: Sequence[Line], boundary: int, query: Query, options: Options | None = None) -> Recalled:
         """The passages of `story[:boundary]` that bear on the query. One that is `SHOWN` is not in the block."""
-        options = options or Options()
         past = story[: max(boundary, 0)]
-        reach = Reach(self._index.shelf(past), len(past))
+        return self._recall(Reach(self._index.shelf(past), len(past)), query, options or Options())
+
+    async def recall_in_slices(self, story: Sequence[Line], boundary: int, query: Query, options: Options) -> Recalled:
+        """`recall` for the event loop. Each story's last answer is kept, so that a turn can be asked about ahead."""
+        if not (past := story[: max(boundary, 0)]):
+            return Recalled()
+        with self._job() as forgotten:
+            async with self._loading.setdefault(past[0].key, asyncio.Lock()):
+                if _touches(forgotten, past):
+                    return Recalled()
+                for _ in self._index.catch_up(past):
+                    await asyncio.sleep(0)
+                    if _touches(forgotten, past):
+                        return Recalled()
+        shelf = self._index.shelf_for(past[0].key)
+        asked = (shelf.changes, len(past), query, options)
+        last = self._answers.get(shelf)
+        if not last or last[0] != asked or query.vector:  # vectors come in without a change to the shelf
+            last = self._answers[shelf] = asked, self._recall(Reach(shelf, len(past)), query, options)
+        return last[1]
+
+    def _recall(self, reach: Reach, query: Query, options: Options) -> Recalled:
         if not reach.size:
             return Recalled()
         cues = read_cues(query.line, query.scene, reach.speakers)

@@ -4,9 +4,7 @@ import re
 import unicodedata
 from functools import cache, lru_cache
 from operator import add
-
-import snowballstemmer  # type: ignore[import-untyped, unused-ignore]
-from opencc_purepy import OpenCC  # type: ignore[import-untyped, unused-ignore]
+from typing import Any
 
 from st_bridge.recall.grammar import BASE_FORMS, EVERYDAY, PARTICLES, STOP_CHARACTERS, STOP_WORDS
 
@@ -17,11 +15,19 @@ _WORD = re.compile(rf"[^\W_{_UNSPACED}]+(?:'[a-z]+)?")
 CHARACTER = 0.55
 PAIR = 0.33
 _LONGEST_WORD = 40
-_STEMMER = snowballstemmer.stemmer("english")
 
 
 @cache
-def _converter() -> OpenCC:
+def _stemmer() -> Any:
+    import snowballstemmer  # type: ignore[import-untyped, unused-ignore]  # slow: it loads every language
+
+    return snowballstemmer.stemmer("english")
+
+
+@cache
+def _converter() -> Any:
+    from opencc_purepy import OpenCC  # type: ignore[import-untyped, unused-ignore]  # English never needs it
+
     return OpenCC("t2s")
 
 
@@ -99,4 +105,4 @@ def _stem(word: str) -> str:
     word = head if tail in ("s", "d", "m", "ll", "re", "ve") else head + tail
     if word in STOP_WORDS:
         return ""
-    return str(_STEMMER.stemWord(BASE_FORMS.get(word, word[:_LONGEST_WORD])))
+    return str(_stemmer().stemWord(BASE_FORMS.get(word, word[:_LONGEST_WORD])))

@@ -13,6 +13,7 @@ from st_bridge.context.window import window_start
 from st_bridge.errors import BridgeError
 from st_bridge.ledger import Entry
 from st_bridge.providers import effort_level
+from st_bridge.read_ahead import while_the_page_builds
 from st_bridge.story import Listed, MissingTextError, StaleError
 from st_bridge.turn import Kind, Turn
 from st_bridge.web.limits import MOST_MESSAGES
@@ -40,7 +41,7 @@ class Prepare(BaseModel):
 
 class Generate(BaseModel):
     request: TavernRequest
-    turn: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+    turn: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
     kind: Kind
     chat: Key = ""
     card: Key = ""
@@ -99,7 +100,10 @@ async def prepare(request: web.Request) -> web.Response:
     layout = services.states.load(user, body.chat, Layout)
     budget = base_budget(settings, body.context_limit, None).tokens
     lift = settings.rearrange and not layout.unlabelled
-    window = window_start(layout, services.past(chat, settings).story, budget) if lift else ""
+    past = services.past(chat, settings)
+    window = window_start(layout, past.story, budget) if lift else ""
+    if lift:
+        services.in_background(while_the_page_builds(services, chat, past, layout, body.card if body.group else ""))
     return web.json_response({"revision": chat.revision, "lift": lift, "window_from": window})
 
 
