@@ -2,7 +2,7 @@
 
 import pytest
 
-from st_bridge.web.tavern_labels import Label, labelled_blocks
+from st_bridge.web.tavern_labels import labelled_blocks
 
 NOTE = "The fog is thickening."
 SETUPS = {
@@ -20,7 +20,7 @@ def set_the_scene(player):
 def blocks_of(posted):
     """The prompt as the sidecar reads it."""
     messages = posted["request"]["messages"]
-    return labelled_blocks(messages, [label and Label.model_validate(label) for label in posted["labels"]])
+    return labelled_blocks(messages, posted["labels"])
 
 
 def prompts_of_a_scene(player, provider):

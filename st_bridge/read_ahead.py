@@ -12,6 +12,7 @@ from st_bridge.context.vocabulary import provide_vocabulary
 from st_bridge.memory import StoryPast
 from st_bridge.prose import mend
 from st_bridge.providers import Reply
+from st_bridge.recall import words
 from st_bridge.recall.cues import read_cues
 from st_bridge.routing.score import WINDOW, Said, score_scene
 from st_bridge.services import Services
@@ -19,12 +20,13 @@ from st_bridge.story import Chat
 
 
 def at_start(services: Services) -> None:
-    """Once the sidecar listens: the router's word lists, and the vocabulary."""
+    """Once the sidecar listens: the word lists of the router and of recall, and the vocabulary."""
     services.in_background(_load(services))
 
 
 async def _load(services: Services) -> None:
     await asyncio.to_thread(score_scene, [Said("user", "", "好")])
+    await asyncio.to_thread(words.load)
     await provide_vocabulary(services.counter, services.config)
 
 

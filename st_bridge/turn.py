@@ -14,9 +14,9 @@ Part = Literal["preset", "card", "lore", "history", "injection", "prefill", "unk
 JUST_NEWS = frozenset({"first_chapter", "budget_grew", "moved_lines", "rewrite_waits", "repeat", "card_repeats"})
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # frozen, it would take three times as long to make, and a turn makes hundreds
 class Block:
-    """One message of a prompt, and where it came from."""
+    """One message of a prompt, and where it came from. Never changed in place."""
 
     message: Message
     part: Part = "unknown"

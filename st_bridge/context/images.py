@@ -56,7 +56,8 @@ class Images:
 
     async def prepare(self, call: Call, describer: Call | None, account: Account) -> Sequence[Message]:
         """The call's messages, with each image shrunk or replaced."""
-        urls = list(dict.fromkeys(url for message in call.messages for url in map(_url, _parts(message)) if url))
+        in_parts = [message for message in call.messages if isinstance(message.get("content"), list)]
+        urls = list(dict.fromkeys(url for message in in_parts for url in map(_url, _parts(message)) if url))
         if not urls:
             return call.messages
         small = {url: await self._shrink(url) for url in urls}

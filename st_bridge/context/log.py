@@ -31,16 +31,17 @@ class Entry(NamedTuple):
 def log_entry(line: Line, depth: int, sections: Sections, view: View, turn: Turn) -> Entry:
     if line.hidden:  # remembered, but not shown
         return Entry(line, [], "")
-    was_sent = line.key in view.sent
-    earlier = line.text if view.sent.get(line.key) is None else view.sent[line.key]
+    if (earlier := view.sent.get(line.key)) is None:
+        earlier = line.text
     blocks = sections.history.get(line.id) or _absent(line, sections, view, turn)
     if len(blocks) > 1:
         return Entry(line, blocks, None, calls=[block.message for block in blocks] if turn.kind == "gateway" else None)
     block, given = blocks[0], blocks[0].text
     if given and given == earlier == line.text and not turn.sources.keeps_thoughts:  # as nearly every message is
         return Entry(line, blocks, None)
+    was_sent = line.key in view.sent
     held_back = was_sent and depth > DEEPEST_REWRITE and bool(earlier) and given != earlier
-    text = earlier or "" if held_back else given
+    text = earlier if held_back else given
     own = turn.sources.keeps_thoughts and line.speaker in ("", turn.card)
     thought = view.thoughts.get(line.key, "") if own else ""
     if own and block.thought and not (thought or was_sent):

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from st_bridge.context.layout import Chapter, Layout
-from st_bridge.context.sizes import message_tokens
+from st_bridge.context.sizes import MARKER_TOKENS, message_tokens
 from st_bridge.prose import fingerprint, message_fingerprint
 from st_bridge.providers import Counter, Message
 from st_bridge.turn import Block, Notice
@@ -32,15 +32,14 @@ def pieces_of(blocks: Iterable[Block], zone: Zone, counter: Counter) -> list[Pie
     for block in blocks:
         if zone != "head" and block.message["role"] in ("system", "developer"):
             block = replace(block, message={**block.message, "role": "user"})
-        pieces.append(Piece(block, zone, message_tokens(block.message, counter), _hash(block.message)))
+        message = block.message
+        role, text = message["role"], message.get("content")
+        if len(message) == 2 and isinstance(text, str):  # as nearly every message is
+            tokens, hashed = MARKER_TOKENS.get(role, 1) + counter.count(text), message_fingerprint(role, text)
+        else:
+            tokens, hashed = message_tokens(message, counter), fingerprint(json.dumps(message, sort_keys=True))
+        pieces.append(Piece(block, zone, tokens, hashed))
     return pieces
-
-
-def _hash(message: Message) -> str:
-    content = message.get("content")
-    if len(message) > 2 or not isinstance(content, str):
-        return fingerprint(json.dumps(message, sort_keys=True))
-    return message_fingerprint(message["role"], content)
 
 
 def tokens_of(pieces: Iterable[Piece]) -> int:

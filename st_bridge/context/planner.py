@@ -132,15 +132,18 @@ class _Planner:
         oldest = self.turn.sources.window_from
         # Hidden messages that are still remembered, and a prologue, can only be told by a summary.
         shown = next((at for at in range(self.chapter.boundary, self.end) if not self.story[at].hidden), self.end)
-        while self.start > shown and size <= self.fixed.budget:
-            if self.start < len(self.story) and self.story[self.start].id == oldest:
-                break
-            self.start -= 1
-            depth = len(self.story) - 1 - self.start
-            entry = log_entry(self.story[self.start], depth, self.fixed.sections, self.view, self.turn)
+        if self.end < len(self.story) and self.story[self.end].id == oldest:
+            return
+        fixed, newest_depth = self.fixed, len(self.story) - self.end
+        for depth, line in enumerate(reversed(self.story[shown : self.end]), newest_depth):
+            entry = log_entry(line, depth, fixed.sections, self.view, self.turn)
             self.entries.append(entry)
-            self.logged[entry.line.key] = pieces = pieces_of(entry.blocks, "log", self.counter)
-            size += tokens_of(pieces)
+            self.logged[line.key] = pieces = pieces_of(entry.blocks, "log", self.counter)
+            for piece in pieces:
+                size += piece.tokens
+            if size > fixed.budget or line.id == oldest:
+                break
+        self.start -= len(self.entries)
         self.entries.reverse()
 
     def _story_so_far(self, boundary: int, merged: int) -> Chapter:

@@ -77,9 +77,10 @@ class TokenCounter:
         counts = self._counts  # held, so that an estimate begun before `load` is not kept after it
         key = (len(text), hash(text))  # not the text itself, so that every entry is small
         # Each step stands alone, since a long plan counts in a thread.
-        total = counts[key] = counts.pop(key, 0) or sum(map(self._count_slice, _slices(text)))
-        if len(counts) > _REMEMBERED_COUNTS:
-            counts.popitem(last=False)
+        if (total := counts.get(key)) is None:
+            total = counts[key] = sum(map(self._count_slice, _slices(text)))
+            if len(counts) > _REMEMBERED_COUNTS:
+                counts.popitem(last=False)
         return total
 
     def encode(self, text: str) -> list[int]:

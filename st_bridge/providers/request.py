@@ -8,6 +8,7 @@ from st_bridge.providers.call import COMMON_SWITCHES, Call, Message, text_of
 from st_bridge.providers.shaping import opening_thought, shape
 
 MOST_LOGPROBS = 20
+PLAIN_MESSAGE = {"role", "content"}
 COUNT_MARGIN = 512  # our count of a prompt leaves out the provider's markers, and its words on tools and thinking
 
 
@@ -126,6 +127,8 @@ def _repair_tools(body: dict[str, Any], messages: list[Message], *, thinks: bool
             # A forced tool is refused while thinking; the model is left to choose.
             body["tool_choice"] = "auto" if thinks and choice != "none" else choice
     for message in messages:
+        if not tools and message.keys() == PLAIN_MESSAGE:
+            continue
         spellings = [message.pop(name, None) for name in ("reasoning_content", "reasoning")]
         reasoning = next((each for each in spellings if each and isinstance(each, str)), "")
         if message["role"] != "assistant":

@@ -29,7 +29,8 @@ def _post_process(messages: list[Message], shaping: Shaping, family: str, *, kee
     in_opening = True
     for message in messages:
         message["content"] = message.get("content") or ""
-        _sign(message, shaping, everyone=family == "single")
+        if "name" in message or family == "single":
+            _sign(message, shaping, everyone=family == "single")
         if not (keep_tools and message.get("tool_calls")):  # an empty list is refused
             message.pop("tool_calls", None)
         if not keep_tools:
@@ -89,12 +90,13 @@ def _squash_system(messages: list[Message], unsquashed: frozenset[str]) -> list[
 
 def _join_neighbours(messages: list[Message]) -> list[Message]:
     runs: list[list[Message]] = []
+    last: Message = {"role": ""}
     for message in messages:
-        last = runs[-1][-1] if runs else None
-        if last and last["role"] == message["role"] and _is_plain(last) and _is_plain(message):
+        if last["role"] == message["role"] and _is_plain(last) and _is_plain(message):
             runs[-1].append(message)
         else:
             runs.append([message])
+        last = message
     return [_joined(run, "\n\n") for run in runs]
 
 

@@ -4,7 +4,6 @@ The weights are a softmax regression's, rounded, so a score is a log-odds: one p
 what the line is after.
 """
 
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -67,9 +66,9 @@ class Words:
         self._reach = reach
         self._terms = list(weights)
         values = list(weights.values())
-        self._tables = [_subset_sums(values[at : at + 8]) for at in range(0, 32, 8)]  # one for each byte of the bits
+        self._tables = [_subset_sums(values[at : at + 8]) for at in range(0, 32, 8)]  # a byte each, for 32 terms
         self._average = reach.shelf.totals[reach.size] / reach.size or 1
-        self._bits = bits = array("I", [0]) * reach.size  # room for 32 terms
+        self._bits = bits = [0] * reach.size
         rough: defaultdict[int, float] = defaultdict(float)
         for at, (term, weight) in enumerate(weights.items()):
             bit, holders = 1 << at, reach.holders(term)

@@ -17,6 +17,12 @@ PAIR = 0.33
 _LONGEST_WORD = 40
 
 
+def load() -> None:
+    """Otherwise the first use does this, for some tenths of a second. Safe in a thread."""
+    _stemmer()
+    fold("好")
+
+
 @cache
 def _stemmer() -> Any:
     import snowballstemmer  # type: ignore[import-untyped, unused-ignore]  # slow: it loads every language
@@ -26,7 +32,7 @@ def _stemmer() -> Any:
 
 @cache
 def _converter() -> Any:
-    from opencc_purepy import OpenCC  # type: ignore[import-untyped, unused-ignore]  # English never needs it
+    from opencc_purepy import OpenCC  # type: ignore[import-untyped, unused-ignore]  # slow too
 
     return OpenCC("t2s")
 

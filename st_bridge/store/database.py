@@ -68,6 +68,7 @@ class Store(Database):
         self.path = connection.path = path
         self.found_damaged = connection.found_damaged = asyncio.Event()
         self._put_off: dict[Callable[[], object], asyncio.TimerHandle] = {}
+        self._patience = PATIENCE_SECONDS
         self._rebuilding: asyncio.Task[None] | None = None
         self._scrub_timer: asyncio.TimerHandle | None = None
         super().__init__(connection, execute_plugins=False)
@@ -87,10 +88,11 @@ class Store(Database):
             self.rollback()
 
     def block_at_most(self, seconds: float) -> None:
+        self._patience = seconds
         self.conn.execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
 
     def is_locked(self) -> bool:
-        (milliseconds,) = self.conn.execute("PRAGMA busy_timeout").fetchone()
+        patience = self._patience
         self.block_at_most(0)
         try:
             with self.atomic():
@@ -98,7 +100,7 @@ class Store(Database):
         except StoreError as fault:
             return fault.code == LOCKED
         finally:
-            self.block_at_most(milliseconds / 1000)
+            self.block_at_most(patience)
 
     async def until_unlocked(self) -> None:
         """Wait a while for another program's lock to pass. If it lasts, the next write says so."""

@@ -1,6 +1,5 @@
 """Originals are kept by id and hash. A chat is a list of them, reconciled on every turn."""
 
-import asyncio
 import json
 import secrets
 from collections import OrderedDict
@@ -9,6 +8,7 @@ from dataclasses import replace
 
 from sqlite_utils import Database
 
+from st_bridge.pace import give_way
 from st_bridge.story.lines import Chat, Line, Listed, Role
 
 CACHED_CHARACTERS = 20_000_000  # of chats held in memory, beside the one in use
@@ -164,7 +164,7 @@ class Archive:
                     lines += self.originals(chat, part)
                 except MissingTextError as error:
                     missing += [start + at for at in error.indexes]
-            await asyncio.sleep(0)
+            await give_way()
         if missing:
             raise MissingTextError(missing)
         return lines

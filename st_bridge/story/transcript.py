@@ -3,10 +3,12 @@
 import json
 import uuid
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from st_bridge.pace import give_way
 from st_bridge.prose import message_fingerprint
 from st_bridge.providers import Message, text_of
 from st_bridge.store import ChatStates
@@ -30,6 +32,7 @@ from st_bridge.words import tr
 SPEAKERS = ("user", "assistant", "tool")
 PROBES = 8
 MOST_PINNED = 4
+QUICKLY_READ = 1_000  # messages
 
 
 class _Said(NamedTuple):
@@ -73,12 +76,14 @@ async def take_transcript(
     opening = next((at for at, each in enumerate(messages) if each["role"] in SPEAKERS), len(messages))
     prefilled = messages[-1]["role"] == "assistant"
     spoken, notes = _read(messages, opening, len(messages) - prefilled)
+    if len(spoken) > QUICKLY_READ:
+        await give_way()
     chat_id = chat_id or _recognise(archive, user, [each.hash for each in spoken]) or uuid.uuid4().hex
     seen = states.load(user, chat_id, NoteDepths)
     narrated, depths = settle_notes([note for note, _ in notes], seen)
     _renew(states, user, chat_id, seen, depths)
     narration = [each for (_, each), stays in zip(notes, narrated, strict=True) if stays]
-    said = sorted([*spoken, *narration], key=lambda each: each.places[0])
+    said = sorted([*spoken, *narration], key=attrgetter("places"))
     chat = archive.chat(user, chat_id)
     stored = await _store(archive, states, chat, said, card, is_whole=is_whole) if said else []
     ids = {at: each for one, each in zip(said, stored, strict=True) for at in one.places}

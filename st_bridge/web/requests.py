@@ -10,11 +10,13 @@ from pydantic_core import from_json
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from st_bridge.errors import BridgeError
+from st_bridge.pace import give_way
 from st_bridge.providers import Message
 from st_bridge.services import Services
 from st_bridge.web.limits import MOST_MESSAGE_CHARACTERS, MOST_MESSAGES, check_values
 from st_bridge.words import complaint, tr
 
+QUICKLY_READ_BYTES = 2**20
 SERVICES = web.AppKey("services", Services)
 Body = TypeVar("Body", bound=BaseModel)
 Text = Annotated[str, Field(max_length=MOST_MESSAGE_CHARACTERS)]
@@ -72,18 +74,27 @@ class ChatRequest(BaseModel):
 async def read_body(request: web.Request, shape: type[Body]) -> Body:
     try:
         body = await request.read()
+        await _between_steps(body)
         check_values(body)
         data = _parsed(body)
     except (ValueError, web.RequestPayloadError):
         text = tr("The request's body is not JSON in UTF-8, or is nested too deeply; correct it and send again.")
         raise BridgeError("bad_request", text) from None
+    await _between_steps(body)
     try:
-        return shape.model_validate(data)
+        checked = shape.model_validate(data)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         where = ".".join(map(str, problem["loc"])) or "/"
         text = tr("The request is not valid at {where}: {problem}.", where=where, problem=complaint(problem))
         raise BridgeError("bad_request", text) from None
+    await _between_steps(body)
+    return checked
+
+
+async def _between_steps(body: bytes) -> None:
+    if len(body) > QUICKLY_READ_BYTES:
+        await give_way()
 
 
 def _parsed(body: bytes) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pydantic import BaseModel
+from typing_extensions import TypedDict
 
 from st_bridge.providers import Message
 from st_bridge.turn import Block, Part
@@ -35,22 +35,26 @@ KNOWN: dict[str, tuple[Part, str]] = {
 }
 
 
-class Label(BaseModel):
-    identifier: Key = ""
-    title: str = ""  # a preset entry's name
-    message: Key = ""  # the id of the chat message that this is
-    continued: bool = False
-    thought: str = ""
+class Label(TypedDict, total=False):
+    """No model, since there is one for each of hundreds of messages."""
+
+    identifier: Key
+    title: str  # a preset entry's name
+    message: Key  # the id of the chat message that this is
+    continued: bool
+    thought: str
 
 
 def labelled_blocks(messages: Sequence[Message], labels: Sequence[Label | None]) -> list[Block]:
     said = tr("a chat message")
-    return [
-        Block(message, "prefill" if label.continued else "history", "chatHistory", said, label.message, label.thought)
-        if label and label.message
-        else _own_block(message, label)
-        for message, label in zip(messages, labels, strict=True)
-    ]
+
+    def block(message: Message, label: Label | None) -> Block:
+        if not (label and label.get("message")):
+            return _own_block(message, label)
+        part: Part = "prefill" if label.get("continued") else "history"
+        return Block(message, part, "chatHistory", said, label["message"], label.get("thought", ""))
+
+    return [block(message, label) for message, label in zip(messages, labels, strict=True)]
 
 
 def unlabelled_blocks(messages: Sequence[Message]) -> list[Block]:
@@ -67,8 +71,9 @@ def _own_block(message: Message, label: Label | None) -> Block:
     if label is None:
         return Block(message, "injection", "extension", tr("text that an extension added"))
     # Examples and injections are numbered, and their numbers shift from turn to turn.
-    name = "chatHistory" if label.identifier.startswith("chatHistory-") else label.identifier.split(" ")[0]
+    identifier = label.get("identifier", "")
+    name = "chatHistory" if identifier.startswith("chatHistory-") else identifier.split(" ")[0]
     if name not in KNOWN:
-        return Block(message, "preset", name, tr("the prompt “{title}”", title=label.title or name))
+        return Block(message, "preset", name, tr("the prompt “{title}”", title=label.get("title") or name))
     part, title = KNOWN[name]
     return Block(message, part, name, say(title))
