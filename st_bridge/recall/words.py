@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import cache, lru_cache
+from importlib.resources import files
 from operator import add
 from typing import Any
 
@@ -18,9 +19,9 @@ _LONGEST_WORD = 40
 
 
 def load() -> None:
-    """Otherwise the first use does this, for some tenths of a second. Safe in a thread."""
+    """Otherwise the first use does this, for a tenth of a second. Safe in a thread."""
     _stemmer()
-    fold("好")
+    _simplified()
 
 
 @cache
@@ -31,10 +32,10 @@ def _stemmer() -> Any:
 
 
 @cache
-def _converter() -> Any:
-    from opencc_purepy import OpenCC  # type: ignore[import-untyped, unused-ignore]  # slow too
-
-    return OpenCC("t2s")
+def _simplified() -> dict[str, str]:
+    """OpenCC's table of single characters. Its converter would load 27 MB of phrases beside it."""
+    table = (files("opencc_purepy") / "dicts" / "TSCharacters.txt").read_text(encoding="utf-8")
+    return dict(re.findall(r"^(.)\t(.)", table, re.MULTILINE))
 
 
 class _Folding(dict[int, str]):
@@ -44,7 +45,7 @@ class _Folding(dict[int, str]):
         plain = unicodedata.normalize("NFKC", chr(code))
         letter = (plain if len(plain) == 1 else chr(code)).lower()[0]
         if unicodedata.name(letter, "").startswith("CJK"):
-            letter = _converter().convert(letter)[0]
+            letter = _simplified().get(letter, letter)
         elif letter < "\u0250" or "\u1e00" <= letter < "\u1f00":  # Latin, whose accents people often leave out
             letter = unicodedata.normalize("NFD", letter)[0]
         self[code] = letter

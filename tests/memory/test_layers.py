@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.simulated import Said
 from st_bridge.sandbox import Script
 from tests.memory.scripts import QUESTION, SECRET, always_write, fact, items, long_chat, scene_card, summarised
 from tests.stage import flat, mark, prose
@@ -134,6 +135,16 @@ async def test_fading_changes_only_rank_and_spares_pins_promises_and_what_was_re
     story, options = stage.services.archive.chat("player", chat.name).story, asked[-1]
     assert options.fading and (options.lasting, options.pinned) == ({story[5].key}, {story[9].key})
     assert options.recalled[story[1].key] == 1  # a swipe is not a second time
+
+
+async def test_recall_is_done_while_the_page_builds_its_prompt_and_not_again(stage, monkeypatch):
+    always_write(stage)
+    chat = await summarised(stage, SECRET)
+    chat.messages.append(Said("user", QUESTION))
+    await chat.sync()
+    await stage.services.idle()
+    monkeypatch.delattr("st_bridge.recall.recaller.choose")
+    assert SECRET in (await chat.say("")).recalled
 
 
 async def test_the_player_sees_what_was_recalled_and_why_while_it_stands(stage):

@@ -46,6 +46,8 @@ async def test_no_ghosts_through_swipes_edits_deletes_branches_and_restarts(db, 
 
         fresh = Recaller(scratch_database(), counter)
         assert recalled == fresh.recall(story[:boundary], boundary, query, options)
+        same = Query("Remember the locket?")  # on every round, so that a kept answer could go stale
+        assert await recaller.recall_in_slices(story, 20, same, Options()) == fresh.recall(story, 20, same)
         assert recaller.search(story, "locket 玉佩") == fresh.search(story, "locket 玉佩")
         assert counter.count(recalled.block) <= options.tokens
         places = [(found.position, found.start) for found in recalled.passages]
@@ -78,6 +80,15 @@ async def test_with_a_large_backlog_recall_uses_what_is_indexed(recaller, db, co
     assert "lost" not in block
     await recaller.index(story)
     assert "lost" in Recaller(db, counter).recall(story, len(story), query).block
+
+
+async def test_a_recall_that_is_indexing_does_not_bring_back_what_was_forgotten(recaller, write):
+    story = [*write.filler(40, sentences=30), write.line("The locket is gold.")]
+    asking = asyncio.create_task(recaller.recall_in_slices(story, len(story), Query("Remember the locket?"), Options()))
+    await asyncio.sleep(0)
+    recaller.forget([story[-1].key])
+    assert not (await asking).block
+    assert recaller.progress(story)[0] < len(story)
 
 
 async def test_loading_indexes_nothing(recaller, write):

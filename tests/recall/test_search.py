@@ -1,4 +1,7 @@
 import pytest
+from opencc_purepy import OpenCC
+
+from st_bridge.recall.words import fold
 
 
 def test_the_exact_phrase_comes_first_and_only_matches_come(recaller, write):
@@ -38,3 +41,8 @@ def test_what_has_no_search_term_is_found_as_typed(recaller, write, text):
 def test_no_match_is_no_result(recaller, write, text):
     assert recaller.search(write.around("我喝了一口水。"), text) == []
     assert recaller.search([], text) == []
+
+
+def test_every_character_folds_as_opencc_converts_it():
+    han, converter = "".join(map(chr, range(0x3400, 0xA000))).translate({ord("著"): "", ord("妳"): ""}), OpenCC("t2s")
+    assert fold(han) == "".join(converter.convert(each)[0] for each in han)
