@@ -24,6 +24,7 @@ class Providers:
         # The default upstream is DeepSeek's, which is no place for another provider's key.
         self._has_upstream = "upstream" in config.model_fields_set
         # Nor is another provider's upstream a place for DeepSeek's keys.
+        assert DEEPSEEK.url
         self._deepseek_url = config.upstream if profile.name == DEEPSEEK.name else DEEPSEEK.url
 
     def gateway(self) -> Endpoint:

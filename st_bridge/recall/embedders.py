@@ -29,6 +29,9 @@ class Embedder(Protocol):
 
 def require(module: str) -> None:
     if importlib.util.find_spec(module) is None:
+        if hasattr(sys, "frozen"):  # it has no pip, and is no Python to run one
+            text = tr("The stand-alone program cannot recall by meaning; install ST Bridge with Python for that.")
+            raise BridgeError("no_semantic", text)
         command = f'"{sys.executable}" -m pip install {module.replace("_", "-")}'
         text = tr("Semantic recall needs packages that are not installed; run: {command}", command=command)
         raise BridgeError("no_semantic", text)

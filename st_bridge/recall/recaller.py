@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Protocol
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from sqlite_utils import Database
 
 from st_bridge.errors import BridgeError
+from st_bridge.providers import Counter
 from st_bridge.recall.block import fill
 from st_bridge.recall.choice import choose
 from st_bridge.recall.cues import parts_to_embed, read_cues
@@ -22,10 +22,6 @@ from st_bridge.recall.shelf import Reach, Shelf
 from st_bridge.recall.vectors import BATCH, Vectors
 from st_bridge.story import Line
 from st_bridge.words import tr
-
-
-class Counter(Protocol):
-    def count(self, text: str) -> int: ...
 
 
 class Recaller:

@@ -16,7 +16,8 @@ _LEAST_SHARE = 0.25  # of the best score
 def search(reach: Reach, text: str, most: int) -> list[Passage]:
     """The best passage of each of the best messages."""
     text = text.strip()[:LINE_CHARACTERS]
-    phrase = fold(text).strip("\"'“”「」 ")
+    typed = text.strip("\"'“”「」 ")
+    phrase = fold(typed)
     rarities = {
         term: worth(term) * rarity(reach.count(term), reach.size) for term in terms(phrase) if reach.count(term)
     }
@@ -26,7 +27,7 @@ def search(reach: Reach, text: str, most: int) -> list[Passage]:
     for term, weight in weights.items():
         for number in reach.holders(term):
             scores[number] += weight / whole
-    numbers = highest(scores, max(most, _READ_CLOSELY)) or _scan(reach, phrase, most)
+    numbers = highest(scores, max(most, _READ_CLOSELY)) or _scan(reach, typed, most)
 
     spelling, found = Spelling(text), []
     for number in numbers:
@@ -50,11 +51,15 @@ def search(reach: Reach, text: str, most: int) -> list[Passage]:
     return list(passages.values())
 
 
-def _scan(reach: Reach, phrase: str, most: int) -> list[int]:
+def _scan(reach: Reach, typed: str, most: int) -> list[int]:
     """For what the index has no term for: "to be or not to be", an emoji, the start of a word."""
+    phrase = fold(typed)
+    # Folding a whole story would be slow, so a message is first tried as it is written.
+    spellings = {phrase, typed.lower(), phrase.replace("'", "’")}
     found: list[int] = []
     for position in range(reach.messages if phrase else 0):
-        if phrase in reach.shelf.lines[position].text.lower():
+        said = reach.shelf.lines[position].text.lower()
+        if any(spelling in said for spelling in spellings):
             found += [number for number in reach.passages_of(position) if phrase in fold(reach.text(number))][:1]
             if len(found) >= most:
                 break

@@ -47,6 +47,7 @@ class Summariser:
     ) -> None:
         self._db, self._meter, self._ledger, self._counter, self._start = db, meter, ledger, counter, start
         self._pending: dict[tuple[str, str], asyncio.Future[str]] = {}
+        self._wanted: dict[tuple[str, str], Ask] = {}  # those of them whose chat has not been forgotten since
         self._running: Tally[str] = Tally()
         self._turnstile = asyncio.Condition()
         self._recent: OrderedDict[tuple[str, str], Ask] = OrderedDict()
@@ -59,10 +60,11 @@ class Summariser:
             self._recent.popitem(last=False)
 
     def forget(self, user: str, chat: str) -> None:
-        for name in [
-            name for name, ask in self._recent.items() if (ask.account.user, ask.account.chat) == (user, chat)
-        ]:
-            del self._recent[name]
+        """A summary that is on its way is not kept either, or it would outlast the erasing of its chat."""
+        for asks in (self._recent, self._wanted):
+            for key, ask in list(asks.items()):
+                if (ask.account.user, ask.account.chat) == (user, chat):
+                    del asks[key]
 
     def noted(self, user: str, name: str) -> Ask | None:
         return self._recent.get((user, name))
@@ -89,29 +91,31 @@ class Summariser:
         key = _key(ask)
         if key not in self._pending:
             self._pending[key] = asyncio.get_running_loop().create_future()
+            self._wanted[key] = ask
             self._start(self._write(ask))
         # A reader who leaves must not waste a call that is paid for, nor take it from others who wait for it.
         problem = await asyncio.shield(self._pending[key])
         return replace(known, why=problem) if problem else self.without_call(ask)
 
     async def _write(self, ask: Ask) -> None:
-        problem = tr("The summary could not be made.")
+        key, problem = _key(ask), tr("The summary could not be made.")
         try:
             await self._take_turn(ask)
             try:
                 summary = await self._call(ask)
             finally:
                 await self._leave(ask)
-            self._db.execute(
-                "INSERT OR REPLACE INTO thought_summaries VALUES (?, ?, ?, ?)", [*_key(ask), summary, ask.account.chat]
-            )
-            problem = ""
+            if key in self._wanted:
+                row = [*key, summary, ask.account.chat]
+                self._db.execute("INSERT OR REPLACE INTO thought_summaries VALUES (?, ?, ?, ?)", row)
+                problem = ""
         except BridgeError as error:
             problem = error.message
         except TimeoutError:
             problem = tr("The summary took more than {seconds:g} seconds.", seconds=ask.settings.thought_seconds)
         finally:
-            self._pending.pop(_key(ask)).set_result(problem)
+            self._wanted.pop(key, None)
+            self._pending.pop(key).set_result(problem)
 
     async def _take_turn(self, ask: Ask) -> None:
         user, settings = ask.account.user, ask.settings

@@ -46,3 +46,8 @@ def test_no_match_is_no_result(recaller, write, text):
 def test_every_character_folds_as_opencc_converts_it():
     han, converter = "".join(map(chr, range(0x3400, 0xA000))).translate({ord("著"): "", ord("妳"): ""}), OpenCC("t2s")
     assert fold(han) == "".join(converter.convert(each)[0] for each in han)
+
+
+@pytest.mark.parametrize(("told", "text"), [("就是這個。", "這個"), ("It’s not you.", "it's not"), ("是你？", "你？")])
+def test_what_has_no_term_is_found_in_any_script_and_punctuation(recaller, write, told, text):
+    assert [found.position for found in recaller.search(write.around(told), text)] == [20]

@@ -159,3 +159,10 @@ async def test_a_local_model_loads_once_and_a_missing_one_is_named(monkeypatch):
     assert loaded == ["folder"]
     with pytest.raises(BridgeError, match=r"missing could not be loaded.*HF_ENDPOINT"):
         await LocalEmbedder("missing").embed(["a"])
+
+
+def test_the_stand_alone_program_is_not_told_to_run_pip(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    with pytest.raises(BridgeError, match="install ST Bridge with Python"):
+        LocalEmbedder()

@@ -150,3 +150,10 @@ async def test_a_missing_key_is_named_as_the_reason(panel, start_bridge):
     assert fell_back(await panel.show(key=""), "no DeepSeek key")
     answer = await Doors(await start_bridge(api_key=None)).post("/v1/thoughts", {"reasoning": thought()})
     assert fell_back(answer.events[0], "DEEPSEEK_API_KEY")
+
+
+async def test_a_summary_that_is_on_its_way_does_not_outlast_its_chat(gate):
+    [asking] = await gate.ask(1)
+    await gate.panel.doors.ask("memory/erase", chat="inn")
+    gate.open.set()
+    assert ((await asking)["source"], gate.services.db["thought_summaries"].count) == ("extract", 0)
