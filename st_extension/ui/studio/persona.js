@@ -50,14 +50,25 @@ export function changesTab(desk) {
 /** @param {Desk} desk @param {string} name @param {any} change */
 function proposal(desk, name, { id, field, before, after, evidence, status }) {
     const judge = (/** @type {boolean | null} */ approved) => () => desk.change('memory/edit', { change: { edit: 'verdict', id, approved } });
-    const side = (/** @type {string} */ which, /** @type {string} */ text) =>
-        el('div', { 'data-side': which }, el('div', { class: 'stb-hint' }, t(`studio.${which}`)), el('div', { class: 'stb-verbatim' }, text || '–'));
+    const side = (/** @type {string} */ which, /** @type {string} */ text, /** @type {string} */ other) =>
+        el('div', { 'data-side': which }, el('div', { class: 'stb-hint' }, t(`studio.${which}`)), el('div', { class: 'stb-verbatim' }, differing(text, other) || '–'));
     const actions = status === 'waiting'
         ? [button(t('studio.approve'), judge(true)), button(t('studio.refuse'), judge(false))]
         : [link(t('studio.undo'), judge(status === 'applied' ? false : null), 'undo')];
     return el('article', { 'class': 'stb-card', 'data-proposal': status },
         el('div', { class: 'stb-actions' }, el('strong', {}, [name, t(`field.${field}`)].filter(Boolean).join(' · ')), el('span', { class: 'stb-hint' }, t(`studio.status.${status}`))),
-        el('div', { class: 'stb-sides' }, side('before', before), side('after', after)),
+        el('div', { class: 'stb-sides' }, side('before', before, after), side('after', after, before)),
         quote(desk, evidence),
         el('div', { class: 'stb-actions' }, ...actions));
+}
+
+/**
+ * The text with an ellipsis for each run of lines that the other has too. A list grows at its end, which is out of sight.
+ * @param {string} text @param {string} other
+ */
+function differing(text, other) {
+    const shared = new Set(other.split('\n'));
+    const lines = text.split('\n');
+    if (!text || [...lines].sort().join() === other.split('\n').sort().join()) return text;
+    return lines.flatMap((line, at) => !shared.has(line) ? [line] : shared.has(lines[at - 1]) ? [] : ['…']).join('\n');
 }
