@@ -49,7 +49,7 @@ export class Studio {
         const cards = el('select', { 'class': 'text_pole', 'name': 'card', 'aria-label': t('studio.character') },
             ...[...new Set(chats.map(chat => chat.card))].map(value => el('option', { value, selected: value === chosen.card }, value.replace(/\.png$/i, '') || t('studio.noCard'))));
         const ofCard = el('select', { 'class': 'text_pole', 'name': 'chat', 'aria-label': t('studio.chat') },
-            ...chats.filter(chat => chat.card === chosen.card).map(chat => el('option', { value: chat.id, selected: chat === chosen }, `${chat.name || chat.id} (${number(chat.messages)})`)));
+            ...chats.filter(chat => chat.card === chosen.card).map(chat => el('option', { value: chat.id, selected: chat === chosen }, chatLabel(chat))));
         cards.addEventListener('change', () => this.listChats(chats.find(chat => chat.card === cards.value)?.id));
         ofCard.addEventListener('change', () => this.listChats(ofCard.value));
         fill(this.pickers, cards, ofCard);
@@ -146,4 +146,13 @@ function keepingPlace(parent, redraw) {
     const twin = /** @type {HTMLElement | undefined} */ ([...parent.querySelectorAll('[name]')].find(each => pathOf(each) === path));
     if (twin && active instanceof HTMLTextAreaElement && active.value !== active.defaultValue) twin.replaceWith(active);
     (active.isConnected ? active : twin)?.focus({ preventScroll: true });
+}
+
+/**
+ * SillyTavern starts a chat's name with the character's, which the picker beside this one already shows.
+ * @param {{id: string, name: string, card: string, messages: number}} chat
+ */
+function chatLabel({ id, name, card, messages }) {
+    const prefix = `${card.replace(/\.png$/i, '')} - `;
+    return `${(name.startsWith(prefix) ? name.slice(prefix.length) : name) || id} (${number(messages)})`;
 }
