@@ -75,6 +75,10 @@ def test_a_pin_and_a_note_from_the_studio_apply_from_the_next_turn(player, provi
 
     studio = open_studio(player, "facts")
     expect(studio.locator("blockquote")).to_contain_text(SECRET)
+    colours = "box => [null, '::placeholder'].map(part => getComputedStyle(box, part).color)"
+    text, placeholder = studio.get_by_label("Subject").evaluate(colours)
+    assert placeholder == text
+    expect(studio.locator("select[name=chat]")).not_to_contain_text(CARD["name"])
     studio.get_by_label("Subject").fill("The <b>cat</b>")
     studio.get_by_label("What is true now").fill("is called Bosun")
     studio.get_by_label("What is true now").press("Enter")
