@@ -143,7 +143,9 @@ def test_a_proposed_change_waits_for_approval_and_can_be_undone(player, provider
 def test_a_story_is_continued_exported_and_erased(player, provider, long_story):
     first = player.chat_id()
     studio = open_studio(player, "search")
-    expect(studio.locator("[data-figures]")).to_contain_text(re.compile(r"are sent as a summary of about [\d,]+ \([\d.]+ to 1"))
+    expect(studio.locator("[data-figures]")).to_contain_text(
+        re.compile(r"are sent as a summary of about [\d,]+ \([\d.]+ to 1")
+    )
     studio.get_by_label("Words to look for").fill('sextant" OR')
     studio.get_by_label("Words to look for").press("Enter")
     expect(studio.locator("[data-results] blockquote")).to_contain_text("amber sextant")
