@@ -3,15 +3,17 @@
 import io
 import json
 import re
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 from PIL import Image
-from playwright.sync_api import Locator, Page
+from playwright.sync_api import Locator, Page, Route
 
 from harness.browser import launch_chromium, open_tavern
+from harness.client import PLUGIN
 from harness.player import Player
 from harness.process import PROJECT, HarnessError, Process
 from harness.provider import Provider
@@ -99,13 +101,30 @@ def _views(player: Player, provider: Provider, tavern: Tavern, language: str) ->
     player.toasts()
     player.run("$('.last_mes [data-bridge=recalled]').prop('open', true).length")
     yield "chat"
+    _fill_library(tavern)
     yield from _panels(player, "")
+    waiting: list[Route] = []
+    page.route(f"**{PLUGIN}/api/**", lambda route: waiting.append(route))
+    yield from _panels(player, "-loading", first_tabs_only=True)
+    for route in waiting:
+        route.continue_()
+    page.unroute_all()
     with tavern.sidecar_down():
         player.send(STORY[language[:2]]["turns"][0]["line"])
         yield "chat-down"
         player.toasts()
         yield from _panels(player, "-down", first_tabs_only=True)
     yield from _own_page(page, tavern)
+
+
+def _fill_library(tavern: Tavern) -> None:
+    """A preset, which brings in SillyTavern's bundled card and lorebook and a skill."""
+    skill = tavern.root / "pacing.md"
+    skill.write_text("---\nname: Pacing\ndescription: For slow scenes.\n---\nOne step a reply.\n", encoding="utf-8")
+    card, book = next(tavern.user_folder.glob("characters/*.png")), next(tavern.user_folder.glob("worlds/*.json"))
+    parts = [f"--card={card}", f"--lorebook={book}", f"--skill={skill}", f"--home={tavern.bridge_home}"]
+    command = [sys.executable, "-m", "st_bridge", "preset", "new", "glade", "--user=default-user", *parts]
+    subprocess.run(command, check=True, capture_output=True, cwd=PROJECT)
 
 
 def _own_page(page: Page, tavern: Tavern) -> Iterator[str]:
@@ -162,10 +181,16 @@ def _tabs(within: Locator, name: str, first_only: bool) -> Iterator[str]:
         section.click()
         _settle(within.page)
         title = f"{name}-{section.get_attribute('data-studio-section')}"
-        yield title
-        for tab in [] if first_only else within.locator("[data-tab]").all()[1:]:
+        if first_only or not (tabs := within.locator("[data-tab]").all()):
+            yield title
+            continue
+        for tab in tabs:
             tab.click()
-            yield f"{title}-{tab.get_attribute('data-tab')}"
+            _settle(within.page)
+            yield (view := f"{title}-{tab.get_attribute('data-tab')}")
+            if (items := within.locator("button[data-item]")).count():
+                items.first.click()
+                yield f"{view}-item"
 
 
 def _bring_to_top(page: Page, selector: str) -> None:
