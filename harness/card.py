@@ -31,7 +31,8 @@ def write_chinese_card(user_folder: Path) -> None:
 
 
 def _save(user_folder: Path, fields: dict[str, Any], portrait: Image.Image) -> None:
-    card = {"spec": "chara_card_v2", "spec_version": "2.0", "data": fields, **fields}
+    # With no `chat`, SillyTavern would open a new one on each load of the page.
+    card = {"spec": "chara_card_v2", "spec_version": "2.0", "data": fields, **fields, "chat": fields["name"]}
     text = PngInfo()
     text.add_text("chara", base64.b64encode(json.dumps(card).encode("utf-8")).decode("ascii"))
     (user_folder / "characters").mkdir(exist_ok=True)

@@ -34,7 +34,7 @@ LIGHT_THEME = """:root {
     --SmartThemeQuoteColor: #a35200 !important; --SmartThemeBorderColor: #0003 !important;
     --SmartThemeBlurTintColor: #f6f3ee !important; --SmartThemeChatTintColor: #f6f3ee !important;
     --SmartThemeUserMesBlurTintColor: #fff8 !important; --SmartThemeBotMesBlurTintColor: #fff8 !important;
-    --SmartThemeShadowColor: transparent !important;
+    --SmartThemeShadowColor: transparent !important; --SmartThemeCheckboxTickColor: #fff !important;
 } body { background: #ddd8d0 !important; }"""
 
 
@@ -118,7 +118,7 @@ def _views(player: Player, provider: Provider, tavern: Tavern, language: str) ->
 
 
 def _fill_library(tavern: Tavern) -> None:
-    """A preset, which brings in SillyTavern's bundled card and lorebook and a skill."""
+    """A preset, which brings in the example card, its lorebook and a skill."""
     skill = tavern.root / "pacing.md"
     skill.write_text("---\nname: Pacing\ndescription: For slow scenes.\n---\nOne step a reply.\n", encoding="utf-8")
     card, book = next(tavern.user_folder.glob("characters/*.png")), next(tavern.user_folder.glob("worlds/*.json"))

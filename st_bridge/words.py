@@ -32,6 +32,16 @@ def say(marked: str, /) -> str:
     return catalogue(_language.get()).get(marked, marked)
 
 
+def say_again(sentence: str) -> str:
+    """A sentence that was stored in any of the languages. One with names or numbers in it stays as it is."""
+    return say(_english().get(sentence, sentence))
+
+
+@cache
+def _english() -> dict[str, str]:
+    return {said: english for language in LANGUAGES for english, said in catalogue(language).items()}
+
+
 def joined(items: Iterable[str]) -> str:
     """A list inside a sentence."""
     return tr(", ").join(items)

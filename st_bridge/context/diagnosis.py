@@ -77,7 +77,8 @@ def _first_difference(lane: Lane, plan: Plan, shared: int, *, edited: bool) -> C
         if plan.reasons.restless or plan.event != "turned":
             return _head_cause(plan, title)
     if not plan.event and (old.label == MEMORY or (new.zone, new.block.label) == ("story", MEMORY)):
-        return Cause("memory", tr("You changed the memory, or one of its settings."), say(NOTHING))
+        text = tr("The memory block was written again: the memory, the card, a setting or its room had changed.")
+        return Cause("memory", text, say(NOTHING))
     if plan.event == "rebuilt":
         return Cause(
             "rebuilt", tr("A message that was already summarised changed, so the summary was made again."), say(NOTHING)
@@ -113,5 +114,5 @@ def _head_cause(plan: Plan, title: str) -> Cause:
             "Something in {title} changed by itself, such as a clock, a dice roll or a variable.",
             title=listed(restless) or title,
         ),
-        tr("If it keeps changing, ST Bridge moves it to the end by itself. Or put it at depth 0."),
+        tr("Nothing to do: what changes a second time is sent near the end from then on."),
     )

@@ -51,7 +51,6 @@ def steady(head: Sequence[Block], view: View, sources: Sources, reasons: Reasons
         if goes:
             floating.append(replace(block, message={**block.message, "content": FENCE.format(goes)}))
             moved += _owners(block, goes.splitlines(), sources)
-    reasons.changes += [tr("Moved lines that keep changing from {title} to the end.", title=title) for title in moved]
     if moved:
         text = tr(
             "Some lines of {names} keep changing by themselves, so they are now sent near the end of the prompt.",

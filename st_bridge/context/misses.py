@@ -14,6 +14,7 @@ from st_bridge.context.sides import Sides, side_by_side
 from st_bridge.ledger.rows import Money, time_text
 from st_bridge.prose import mend
 from st_bridge.turn import Turn
+from st_bridge.words import say_again
 
 _SENT_TEXT = "SELECT text FROM sent_texts JOIN chats ON key = sent_texts.chat WHERE hash = ? AND +user = ? LIMIT 1"
 
@@ -60,7 +61,8 @@ class Misses:
 
     def latest(self, user: str, chat: str, most: int = 20) -> list[Miss]:
         query = "SELECT * FROM misses WHERE user = ? AND chat = ? ORDER BY id DESC LIMIT ?"
-        return [Miss.model_validate(row) for row in self._db.query(query, [user, chat, most])]
+        rows = self._db.query(query, [user, chat, most])
+        return [Miss.model_validate(row | {name: say_again(row[name]) for name in ("cause", "fix")}) for row in rows]
 
     def _sides(self, user: str, lane: Lane, pieces: Sequence[Piece]) -> Sides | None:
         shared = shared_pieces(lane, pieces)

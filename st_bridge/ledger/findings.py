@@ -14,7 +14,7 @@ from st_bridge.ledger.periods import Period
 from st_bridge.ledger.prices import Rate
 from st_bridge.ledger.rows import Money
 from st_bridge.ledger.sums import IN_PERIOD, IS_REPLY, IS_TURN, Books, Sums, bounds, together
-from st_bridge.words import tr
+from st_bridge.words import say_again, tr
 
 MOST_MISSES = 10
 MOST_PLANNED = 3  # every long chat has compressions, which would crowd out what is really wrong
@@ -67,7 +67,8 @@ def dearest_misses(books: Books, period: Period) -> list[DearMiss]:
         kept = float(miss["cost"] or 0)
         multiple = cause["all_cost"] / kept if kept else cause["all_tokens"] / tokens
         shown = {
-            "advice": miss["fix"],
+            "cause": say_again(miss["cause"]),
+            "advice": say_again(miss["fix"]),
             "tokens": tokens,
             "cost": cost,
             "times": cause["times"],

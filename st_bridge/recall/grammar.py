@@ -87,6 +87,7 @@ ASKS_WHEN = re.compile(
 )
 KNOWN_THING = re.compile(
     r"\b(?:the|that|those|your|his|her|my|our|their) \w+(?: \w+)?|[那这][个把只条件枚封本块张颗位座间家首]\w{2,4}"
+    r"|[我你他她]们?(?:的\w{1,3}|[爸妈哥姐弟妹爷奶叔舅姑父母儿女师]\w?)"
 )
 FIRST_PERSON = re.compile(r"\b(?:i|my|me|we|our)\b|我")
 TELLS_WHEN = re.compile(

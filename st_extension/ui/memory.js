@@ -28,11 +28,11 @@ function failed(error) {
 }
 
 /** @param {string} [section] */
-export async function openStudio(section) {
-    await syncNow().catch(() => {}); // the studio says what is wrong
+export function openStudio(section) {
+    const synced = syncNow().catch(() => {}); // the studio says what is wrong
     /** @returns {HTMLElement} */
     const memory = () => new Studio({
-        ask,
+        ask: (route, body) => synced.then(() => ask(route, body)),
         chat: openPlace().chat,
         indexOf: indexOfMessage,
         jump: index => dialog.close().then(() => jumpTo(index)),
@@ -96,6 +96,6 @@ const COMMANDS = {
         const { facts } = await useTool('fact', { subject, value });
         return shown(facts.map((/** @type {any} */ fact) => `${fact.subject}: ${fact.value}`).join('\n'));
     },
-    studio: () => openStudio().then(() => ''),
+    studio: async () => (openStudio(), ''),
     continue: continueStory,
 };
