@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import click
 from tabulate import tabulate
@@ -19,7 +20,7 @@ from harness.player import Player
 LINE_TOKENS, REPLY_TOKENS = 60, 300
 # SillyTavern saves, and builds a prompt for its own display, a second or so after each reply.
 SETTLE_MS = 3_000
-COLUMNS = ["", "first turn", "later turns, median", "slowest of them", "to the reply, median", "prompt tokens"]
+COLUMNS = ["", "first turn", "later, median", "slowest", "building, least", "to the reply, median", "prompt tokens"]
 
 _WATCH_SEND = """() => {
     performance.setResourceTimingBufferSize(1e5); // stock SillyTavern makes a request for each message it counts
@@ -27,9 +28,20 @@ _WATCH_SEND = """() => {
     addEventListener('click', () => globalThis.sentAt = performance.now(), { capture: true, once: true });
 }"""
 _TIMES = """() => {
-    const request = performance.getEntriesByType('resource').find(each => each.name.endsWith('/generate'));
-    return [request.startTime - sentAt, request.responseEnd - sentAt];
+    const last = route => performance.getEntriesByType('resource').findLast(each => each.name.endsWith(route));
+    const request = last('/generate');
+    const building = request.startTime - (last('/prepare')?.responseEnd ?? sentAt);
+    return [request.startTime - sentAt, building, request.responseEnd - sentAt];
 }"""
+
+
+class Times(NamedTuple):
+    """In milliseconds."""
+
+    request: float  # until it leaves the page
+    building: float  # the part of that after the sidecar has answered `/prepare`
+    answer: float
+    tokens: int
 
 
 def open_stock(table: Table) -> Player:
@@ -44,16 +56,15 @@ def open_stock(table: Table) -> Player:
     return Player(page)
 
 
-def time_turn(table: Table, player: Player, line: str, reply: str) -> tuple[float, float, int]:
-    """Milliseconds until the request leaves the page and until its reply is back, and the prompt's tokens."""
+def time_turn(table: Table, player: Player, line: str, reply: str) -> Times:
     player.page.wait_for_timeout(SETTLE_MS)
     call = len(table.provider.bill())
     table.provider.say(content=reply)
     player.page.evaluate(_WATCH_SEND)
     player.send(line)
-    request, answer = player.page.evaluate(_TIMES)
+    request, building, answer = player.page.evaluate(_TIMES)
     row = table.provider.bill()[call]
-    return request, answer, row["hit_tokens"] + row["miss_tokens"]
+    return Times(request, building, answer, row["hit_tokens"] + row["miss_tokens"])
 
 
 @contextmanager
@@ -93,7 +104,7 @@ def main(data: Path | None, language: str, messages: int, context: int, turns: i
             player.run("void (st.chatCompletionSettings.openai_max_context = value)", context)
             player.new_chat()
             player.fill_chat(past)
-        times: dict[str, list[tuple[float, float, int]]] = {name: [] for name in players}
+        times: dict[str, list[Times]] = {name: [] for name in players}
         for _ in range(turns):
             line, reply = prose.take(LINE_TOKENS), prose.take(REPLY_TOKENS)
             for name, player in players.items():
@@ -101,8 +112,8 @@ def main(data: Path | None, language: str, messages: int, context: int, turns: i
 
         rows = []
         for name, (first, *later) in times.items():
-            requests, answers, tokens = zip(*later, strict=True)
-            figures = [first[0], median(requests), max(requests), median(answers)]
+            requests, building, answers, tokens = zip(*later, strict=True)
+            figures = [first.request, median(requests), max(requests), min(building), median(answers)]
             rows.append([name, *(f"{each:,.0f} ms" for each in figures), f"{median(tokens):,.0f}"])
         click.echo(f"SillyTavern {table.tavern.version}, {len(past):,} messages, context {context:,}: Send to request")
         click.echo(f"\n{tabulate(rows, COLUMNS, tablefmt='github', disable_numparse=True)}")

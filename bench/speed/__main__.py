@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import timeit
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
@@ -33,6 +34,7 @@ def main(
     parts = parts or PARTS
     if "start" in parts:
         _start()
+        _gauge()
     for language in languages or LANGUAGES:
         click.echo(f"\n{language}")
         asyncio.run(_play(parts, Prose(language, exact_counter(), data), turns, rival))
@@ -50,6 +52,12 @@ def _start() -> None:
         click.echo(f"Ready in {median(seconds):.2f} s; {server.megabytes:.0f} MB at rest, with the vocabulary loaded.")
 
 
+def _gauge() -> None:
+    """A shared machine's speed can change twofold within minutes, so each figure comes with that of its moment."""
+    seconds = timeit.repeat("[str(number) for number in range(100_000)]", number=1, repeat=15)
+    click.echo(f"  (A fixed loop takes {median(seconds) * 1000:.0f} ms.)")
+
+
 def _session() -> ClientSession:
     return ClientSession(connector=TCPConnector(limit=0), cookie_jar=DummyCookieJar())
 
@@ -58,16 +66,19 @@ async def _play(parts: tuple[str, ...], prose: Prose, turns: int, rival: bool) -
     async with instant_provider() as provider, _session() as session:
         if "delay" in parts:
             await _delay(session, provider, prose, turns, rival)
+            _gauge()
         if "length" in parts:
             times = await delay.by_length(session, provider, prose, turns)
             short, long = (times[name] - times["direct"] for name in ("1000", "10000"))
             figures = f"{short:.1f} ms at 1,000 messages, {long:.1f} ms at 10,000 ({long / short:.2f}x)"
             click.echo(f"  Added through the plugin, SillyTavern's server included: {figures}.")
+            _gauge()
         if "stall" in parts:
             with sidecar(provider.url) as server:
                 await asyncio.sleep(RESTING_SECONDS)
                 longest = await crowd.stall(session, provider, prose, server, 10_000)
             click.echo(f"  Longest wait of others while 10,000 messages are taken in: {longest:.0f} ms.")
+            _gauge()
 
 
 async def _delay(session: ClientSession, provider: Instant, prose: Prose, turns: int, rival: bool) -> None:

@@ -54,3 +54,4 @@ SPEAKER = "[speaker]"
 DATE = "[date]"
 MEANING = "[meaning]"
 PINNED = "[pinned]"
+SHOWN = "[shown]"  # the prompt holds it already, so the block does not

@@ -4,10 +4,10 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 
 from st_bridge.recall.passages import Trait
+from st_bridge.recall.query import SHOWN
 from st_bridge.recall.ranking import Hit
 from st_bridge.recall.shelf import Reach
 
-SHOWN = "[shown]"  # a reason, like those in `query.py`
 MOST_SHOWN = 3  # that the player is told of
 _WHOLE_WORDS = 12  # a text shorter than this stands in any prompt by chance
 

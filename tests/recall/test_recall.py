@@ -46,6 +46,14 @@ def test_the_block_is_in_story_order_under_dates_and_speakers(ask, write):
     ]
 
 
+@pytest.mark.parametrize(
+    ("told", "asked"),
+    [("我妹妹小荷会弹琵琶。", "我妹妹会什么乐器？"), ("她的玉佩碎成了两半。", "她的玉佩值多少银子？")],
+)
+def test_a_question_about_someones_kin_or_thing_recalls_it_in_chinese_too(ask, write, told, asked):
+    assert told in ask(write.around(told, language="zh"), asked).block
+
+
 def test_a_passage_says_where_it_is_from_and_why(ask, write):
     story = write.around(LOCKET)
     found = best(ask(story, "Where did Wren bury her Lockets?"))

@@ -7,7 +7,7 @@ from st_bridge.errors import BridgeError
 from st_bridge.settings import SettingsStore
 from st_bridge.store import open_database
 from st_bridge.web.language import choose_language
-from st_bridge.words import speaking, tr
+from st_bridge.words import say_again, speaking, tr
 
 
 @pytest.mark.parametrize(
@@ -59,3 +59,11 @@ def test_whatever_a_box_in_the_drawer_can_hold_is_refused_in_the_players_languag
         pytest.raises(BridgeError, match=reason),
     ):
         SettingsStore(db).change("ann", "user", "", changes)
+
+
+@pytest.mark.parametrize(("stored", "read"), [("en", "zh-cn"), ("zh-cn", "zh-tw"), ("zh-tw", "en")])
+def test_a_stored_sentence_follows_a_change_of_language(stored, read):
+    with speaking(stored):
+        sentence = tr("The history was compressed, as planned.")
+    with speaking(read):
+        assert say_again(sentence) == tr("The history was compressed, as planned.") != sentence
