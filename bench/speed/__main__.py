@@ -26,9 +26,16 @@ RESTING_SECONDS = 5  # by then the vocabulary has loaded
 @click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="en-*.txt and zh-*.txt.")
 @click.option("--turns", default=30, show_default=True, help="Timed turns for each median.")
 @click.option("--minutes", default=10.0, show_default=True, help="How long the crowd plays.")
+@click.option("--steady", is_flag=True, help="The crowd's stories do not grow.")
 @click.option("--rival/--no-rival", default=True, help="Install LiteLLM's proxy and time it too.")
 def main(
-    parts: tuple[str, ...], languages: tuple[str, ...], data: Path | None, turns: int, minutes: float, rival: bool
+    parts: tuple[str, ...],
+    languages: tuple[str, ...],
+    data: Path | None,
+    turns: int,
+    minutes: float,
+    steady: bool,
+    rival: bool,
 ) -> None:
     """Times the sidecar on loopback, beside a direct call and beside LiteLLM's proxy."""
     parts = parts or PARTS
@@ -39,7 +46,7 @@ def main(
         click.echo(f"\n{language}")
         asyncio.run(_play(parts, Prose(language, exact_counter(), data), turns, rival))
     if "crowd" in parts:
-        asyncio.run(_crowd(Prose("en", exact_counter(), data), minutes))
+        asyncio.run(_crowd(Prose("en", exact_counter(), data), minutes, steady))
 
 
 def _start() -> None:
@@ -93,10 +100,10 @@ async def _delay(session: ClientSession, provider: Instant, prose: Prose, turns:
     click.echo(f"  First token of a 64k prompt: {direct:.1f} ms direct. Added by {added}.")
 
 
-async def _crowd(prose: Prose, minutes: float) -> None:
+async def _crowd(prose: Prose, minutes: float, steady: bool) -> None:
     async with instant_provider() as provider, _session() as session:
         with sidecar(provider.url) as server:
-            result = await crowd.crowd(session, provider, prose, server, 50, 20, minutes * 60)
+            result = await crowd.crowd(session, provider, prose, server, 50, 20, minutes * 60, steady=steady)
     click.echo(f"\n50 streams from 20 users for {minutes:g} minutes: {result.turns:,} turns,", nl=False)
     click.echo(f" {len(result.errors)} errors, {result.mix_ups} mix-ups.", nl=False)
     click.echo(f" MB by tenths: {' '.join(f'{each:.0f}' for each in result.megabytes)}.")

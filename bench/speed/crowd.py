@@ -29,10 +29,18 @@ class Crowd:
 
 
 async def crowd(
-    session: ClientSession, provider: Instant, prose: Prose, sidecar: Server, streams: int, users: int, seconds: float
+    session: ClientSession,
+    provider: Instant,
+    prose: Prose,
+    sidecar: Server,
+    streams: int,
+    users: int,
+    seconds: float,
+    *,
+    steady: bool = False,
 ) -> Crowd:
     """A mix-up is a reply that is not the turn's own, a line of another chat in a prompt, or a user whose ledger does
-    not hold exactly their turns."""
+    not hold exactly their turns. If `steady`, each exchange replaces the last, so that growth can only be a leak."""
     result, end = Crowd(), time.monotonic() + seconds
     base = f"{sidecar.url}/st"
     players = [Player(session, provider, prose, base, user=f"user{n % users}", budget=BUDGET) for n in range(streams)]
@@ -49,6 +57,8 @@ async def crowd(
             marks = [b"<<" + part[:8] for part in turn.sent.split(b"<<")[1:] if part[6:8] == b">>"]
             result.mix_ups += turn.heard.text.split() != turn.reply.split() or not own.issuperset(marks)
             result.turns += 1
+            if steady:
+                del player.page.messages[-2:]
 
     async def watch() -> None:
         for _ in range(10):

@@ -52,11 +52,12 @@ class _Connection(sqlite3.Connection):
     path: Path
     found_damaged: asyncio.Event
 
+    # Through `cursor`, which alone clears out the reference that a connection keeps to each cursor ever made.
     def execute(self, sql: str, values: Any = (), /) -> Any:
-        return _Cursor(self).execute(sql, values)
+        return self.cursor(_Cursor).execute(sql, values)
 
     def executemany(self, sql: str, rows: Any, /) -> Any:
-        return _Cursor(self).executemany(sql, rows)
+        return self.cursor(_Cursor).executemany(sql, rows)
 
 
 class Store(Database):
