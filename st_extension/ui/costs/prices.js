@@ -81,7 +81,7 @@ function figuresTable(cell, hasPeak) {
     const rows = /** @type {('base' | 'peak')[]} */ (hasPeak ? ['base', 'peak'] : ['base']);
     return el('table', {},
         el('thead', {}, el('tr', {}, el('td'), ...FIGURES.map(figure => el('th', { scope: 'col' }, t(`cost.row.${figure}_tokens`))))),
-        el('tbody', {}, ...rows.map(row => el('tr', {}, el('th', { scope: 'row' }, t(`cost.price.${row}`)), ...FIGURES.map(figure => el('td', {}, cell(row, figure)))))));
+        el('tbody', {}, ...rows.map(row => el('tr', {}, el('th', { scope: 'row' }, hasPeak ? t(`cost.price.${row}`) : t('cost.price.always')), ...FIGURES.map(figure => el('td', {}, cell(row, figure)))))));
 }
 
 /** @param {any} price @param {() => unknown} edit */
