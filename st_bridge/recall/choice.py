@@ -49,6 +49,8 @@ def choose(reach: Reach, cues: Cues, likeness: Likeness | None, options: Options
         # After the cut, so that age can change a passage's place but never rule it out.
         hit.score -= _faded(reach, hit.number, options) if options.fading else 0
     hits.sort(key=lambda hit: -hit.score)
+    if likeness:  # then any hit may be there for its meaning, though only the most alike say so
+        return Sieve(reach, hits, {hit.number for hit in hits}, options.shown)
     asked = focus.telling.union(cues.sentences[-1].terms)
     names = terms(fold(" ".join(name for sentence in cues.sentences for name in sentence.speakers)))
     return Sieve(reach, _without_strays(hits, asked.union(names)), _matches(hits, asked), options.shown)

@@ -48,6 +48,13 @@ async def test_an_indirect_callback_comes_back_by_meaning(recaller, write):
         assert not (await recall(recaller, story, line, embedder)).block
 
 
+async def test_a_passage_that_is_alike_but_does_not_stand_out_comes_beside_a_match_of_words(recaller, write):
+    alike = [write.line(f"Shellfish again, on day {day}.") for day in range(12)]
+    story, embedder = [*write.around("The innkeeper is called Brannock."), *alike], Fake()
+    await recaller.embed(story, embedder)
+    assert "Shellfish" in (await recall(recaller, story, "Does Brannock serve oysters?", embedder)).block
+
+
 async def test_meaning_stays_within_the_story_and_the_boundary(recaller, write):
     story, embedder = write.around(ALLERGY), Fake()
     await recaller.embed(story, embedder)
