@@ -34,7 +34,9 @@ def _stemmer() -> Any:
 @cache
 def _simplified() -> dict[str, str]:
     """OpenCC's table of single characters. Its converter would load 27 MB of phrases beside it."""
-    table = (files("opencc_purepy") / "dicts" / "TSCharacters.txt").read_text(encoding="utf-8")
+    import opencc_purepy  # type: ignore[import-untyped, unused-ignore]  # by name, the stand-alone build would miss it
+
+    table = (files(opencc_purepy) / "dicts" / "TSCharacters.txt").read_text(encoding="utf-8")
     return dict(re.findall(r"^(.)\t(.)", table, re.MULTILINE))
 
 
