@@ -24,7 +24,7 @@ PIN_BONUS = 10.0
 MOST_FADING = 2.0  # in points of score
 HALF_FADED_AFTER = 300  # messages; each recall of a passage adds as many again
 NEIGHBOURHOOD = 10  # passages to either side, as far as the ranking looks
-_GROUNDS = frozenset({DATE, MEANING, PINNED})
+_GROUNDS = frozenset({DATE, PINNED})
 
 
 def choose(reach: Reach, cues: Cues, likeness: Likeness | None, options: Options) -> Sieve:

@@ -100,9 +100,10 @@ async def prepare(request: web.Request) -> web.Response:
     layout = services.states.load(user, body.chat, Layout)
     budget = base_budget(settings, body.context_limit, None).tokens
     lift = settings.rearrange and not layout.unlabelled
-    past = services.past(chat, settings)
-    window = window_start(layout, past.story, budget) if lift else ""
+    window = ""
     if lift:
+        past = services.past(chat, settings)
+        window = window_start(layout, past.story, budget)
         services.in_background(while_the_page_builds(services, chat, past, layout, body.card if body.group else ""))
     return web.json_response({"revision": chat.revision, "lift": lift, "window_from": window})
 
