@@ -10,6 +10,7 @@ from typing import Any, Literal
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
 
+from bench.setups.story import REPLY_TOKENS
 from harness.process import HarnessError
 
 OPTIONS_FILE, CDN_FOLDER = "setup.toml", "cdn"
@@ -17,13 +18,14 @@ _CARD_FIELDS = {"first_mes", "char_greeting"}
 
 
 class Options(BaseModel):
-    """The contents of setup.toml, which docs/benchmarks.md explains."""
+    """The contents of setup.toml, which docs/setups.md explains."""
 
     model_config = ConfigDict(extra="forbid")
 
     language: Literal["en", "zh"] | None = None
     context: PositiveInt | None = None
     keys_per_line: PositiveInt | None = None
+    reply_tokens: PositiveInt = REPLY_TOKENS
     reply: str = ""
     side_reply: str = ""
     turn_seconds: NonNegativeFloat | None = None
@@ -55,7 +57,7 @@ class Setup:
         """Changes when any file that is played does."""
         trees = [path for root in (*self.extensions, *self.cdn_folders) for path in sorted(root.rglob("*"))]
         parsed = [
-            self.options.model_dump(exclude=None if self.options.keys_per_line else {"keys_per_line"}),
+            self.options.model_dump(exclude_defaults=True),
             self.presets,
             self.lorebooks,
             self.regex_scripts,

@@ -124,7 +124,16 @@ def _write_story(setup: Setup, greeting: str, keywords: list[str], length: Lengt
     language = setup.options.language or ("zh" if is_chinese(" ".join([greeting, *keywords])) else "en")
     data = setup.folder.parent
     prose = Prose(language, exact_counter(), data if any(data.glob(f"{language}-*.txt")) else None)
-    return write_story(prose, keywords, setup.options.reply, length.past, length.turns, setup.options.keys_per_line)
+    options = setup.options
+    return write_story(
+        prose,
+        keywords,
+        options.reply,
+        length.past,
+        length.turns,
+        keys_per_line=options.keys_per_line,
+        reply_tokens=options.reply_tokens,
+    )
 
 
 class _Session:

@@ -28,7 +28,14 @@ class Story:
 
 
 def write_story(
-    prose: Prose, keywords: Sequence[str], template: str, past: int, turns: int, keys_per_line: int | None = None
+    prose: Prose,
+    keywords: Sequence[str],
+    template: str,
+    past: int,
+    turns: int,
+    *,
+    keys_per_line: int | None = None,
+    reply_tokens: int = REPLY_TOKENS,
 ) -> Story:
     """A story with fewer turns is the beginning of one with more."""
     chance = random.Random(0)
@@ -37,7 +44,7 @@ def write_story(
         count = keys_per_line or (chance.random() < KEYWORD_SHARE) if keywords else 0
         named = "".join(f"{chance.choice(keywords)}: " for _ in range(count))
         line = named + prose.take(max(LINE_TOKENS - exact_counter().count(named), 20))
-        text = prose.take(REPLY_TOKENS)
+        text = prose.take(reply_tokens)
         layout = template if "{{story}}" in template else "{{story}}\n\n" + template
         # SillyTavern would run a line that starts with a slash as a command.
         exchanges.append(Exchange(line.lstrip("/"), text, fill_template(layout, number, text)))
