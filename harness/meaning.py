@@ -186,7 +186,7 @@ def _cut_units(text: str, units: Sequence[str]) -> list[str]:
 
 
 def _phrases(text: str) -> list[str]:
-    return ["".join(phrase.split()) for phrase in re.findall(r"\w[\w ]*", text)]
+    return ["".join(phrase.split()) for phrase in re.findall(r"\w(?:\w|[^\S\r\n])*", text)]
 
 
 def _find_chat(stock: Sequence[Message], chat: Sequence[str]) -> dict[int, str]:

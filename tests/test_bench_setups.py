@@ -8,7 +8,7 @@ from bench.prose import Prose
 from bench.setups.figures import find_faults, measure
 from bench.setups.folder import find_setups, read_setup
 from bench.setups.recording import BRIDGE, Recording, Turn, load, save
-from bench.setups.story import fill_template, write_story
+from bench.setups.story import fill_template, is_mostly_in, write_story
 from bench.stage import Charge, exact_counter
 from harness.process import HarnessError
 
@@ -94,3 +94,10 @@ def test_figures_and_faults_come_from_a_kept_recording(tmp_path):
     assert {turn: [fault.text for fault in found] for turn, found in find_faults(recording).items()} == {
         4: ["Narrate."]
     }
+
+
+def test_a_reply_is_known_after_a_regex_has_reworded_a_phrase_of_it():
+    first, second = (each.prose for each in story_of(0, 2).turns)
+    words = first.split()
+    assert is_mostly_in(first, " ".join([*words[:50], "quite other words", *words[53:]]))
+    assert not is_mostly_in(first, first[: len(first) // 2]) and not is_mostly_in(first, second[:200])

@@ -222,3 +222,11 @@ def test_a_speakers_name_may_be_folded_into_the_text():
 def test_the_checker_loads_nothing_of_the_planner():
     code = "import sys, harness.meaning; sys.exit(any(name.startswith('st_bridge.prompt') for name in sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_summarised_message_whose_spaces_a_regex_has_replaced_is_not_lost():
+    chat = ["The ferry leaves the harbour at dawn", "Then we had better sleep now", "I put the lamp out and lie down"]
+    roles = ("user", "assistant", "user")
+    stock = [{"role": role, "content": text.replace(" ", "\u2007")} for role, text in zip(roles, chat, strict=True)]
+    assert check(stock, stock[1:], chat=chat) == []
+    assert check(stock, stock[:2], chat=chat) != []

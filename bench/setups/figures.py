@@ -62,7 +62,7 @@ def find_faults(recording: Recording) -> dict[int, list[Fault]]:
         sent = turn.arranged or turn.request["messages"]
         if found := checker.check(turn.built, sent, chat=chat, units=turn.units, lore=turn.lore):
             faults[number] = found
-        chat.append(turn.exchange.reply)
+        chat.append(turn.reworded or turn.exchange.reply)
     return faults
 
 
@@ -81,7 +81,9 @@ def _kept(recording: Recording, at: int) -> tuple[int, int]:
     prompt = _prompt(recording.turns[at])
     earlier = [*recording.past, *recording.story.turns[:at]]
     lines = [each.line for each in (*earlier, recording.turns[at].exchange) if letters(each.line) in prompt]
-    replies = [each.prose for each in earlier if letters(each.prose) in prompt]
+    written = [each.prose for each in recording.past]
+    written += [turn.reworded or turn.exchange.prose for turn in recording.turns[:at]]
+    replies = [text for text in written if letters(text) in prompt]
     return len(replies), sum(map(exact_counter().count, [*lines, *replies]))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
-from bench.setups.story import Exchange, fill_template, letters
+from bench.setups.story import Exchange, fill_template, is_mostly_in
 from bench.stage import Charge, exact_counter
 from harness.meaning import text_of
 from st_bridge.sandbox import Sandbox
@@ -47,7 +47,7 @@ class MockModel:
         chat = parse(body)
         notes = write_notes(chat)
         text = "\n".join(text_of(message) for message in body["messages"])
-        if not notes and (exchange := self._expected) and letters(exchange.line) in letters(text):
+        if not notes and (exchange := self._expected) and is_mostly_in(exchange.line, text):
             self._expected, self.story_request = None, body
             return Script(exchange.reply)
         self.side_requests.append(body)

@@ -14,7 +14,7 @@ from bench.setups.model import MockModel, serve_model
 from bench.setups.page import WatchedPage
 from bench.setups.recording import BRIDGE, Recording, Turn
 from bench.setups.start import Start, point_at_sandbox, restore_user
-from bench.setups.story import Exchange, Story, letters, write_story
+from bench.setups.story import Exchange, Story, is_mostly_in, letters, write_story
 from bench.stage import exact_counter
 from harness import Tavern
 from harness.process import HarnessError, wait_until
@@ -176,7 +176,7 @@ class _Session:
         bodies, notices = self._page.take_bodies(), self._page.take_notices()
         request, self._model.story_request = self._model.story_request, None
         newest = self._player.run("st.chat.at(-1).mes")
-        if not request or letters(exchange.prose) not in letters(newest):
+        if not request or not is_mostly_in(exchange.prose, newest):
             problem = "The story's reply was changed or lost" if request else "No call held the player's line"
             raise HarnessError(f"{problem}. The chat ends in {newest[:200]!r}. The page said: {notices or 'nothing'}")
         asked = [*(body["request"] for body in bodies["generate"]), *bodies["direct"]]
@@ -194,6 +194,7 @@ class _Session:
             seconds=time.monotonic() - started,
             lore=self._lore,
             units=self._units,
+            reworded="" if letters(exchange.prose) in letters(newest) else newest,
             arranged=[message for sections in bodies["arrange"][:1] for part in sections.values() for message in part],
         )
 

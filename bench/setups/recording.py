@@ -27,6 +27,7 @@ class Turn:
     lore: list[str] = field(default_factory=list)  # These keyword entries fired.
     units: list[str] = field(default_factory=list)  # These are the constant entries, injections and preset entries.
     arranged: list[dict[str, Any]] = field(default_factory=list)  # A squash script was given these messages.
+    reworded: str = ""  # This is the reply as the chat holds it, if a regex script changed its prose.
 
 
 @dataclass

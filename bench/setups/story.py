@@ -11,6 +11,7 @@ from bench.stage import exact_counter
 LINE_TOKENS, REPLY_TOKENS = 60, 450
 KEYWORD_SHARE = 0.3  # This is the share of the player's lines that name a lorebook key.
 MINUTES_PER_REPLY = 20
+PIECE_LETTERS, MIN_SHARE = 16, 0.7
 _PLACEHOLDER = re.compile(r"\{\{(story|number|clock|excerpt|cycle)(?: (\d+))?(?::(.*?))?\}\}", re.DOTALL)
 
 
@@ -74,3 +75,10 @@ def fill_template(template: str, number: int, story: str) -> str:
 def letters(text: str) -> str:
     """What is left of a text whatever regex scripts do to its quotes, dashes and spaces."""
     return re.sub(r"[\W_]+", "", text)
+
+
+def is_mostly_in(text: str, whole: str) -> bool:
+    """Whether `whole` holds a text of which a regex script may have reworded a few phrases."""
+    wanted, held = letters(text), letters(whole)
+    pieces = [wanted[at : at + PIECE_LETTERS] for at in range(0, len(wanted), PIECE_LETTERS)]
+    return sum(piece in held for piece in pieces) >= MIN_SHARE * len(pieces)
