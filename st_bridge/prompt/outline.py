@@ -14,6 +14,7 @@ from st_bridge.turn import PromptBlock
 MAX_NESTING = 40  # What lies deeper is read as one paragraph.
 PARAGRAPH_TOKENS = 40  # Many authors leave no blank line between paragraphs, so a line this long starts one.
 INTRODUCTION_TOKENS = 40
+NEW_CHAT = "newMainChat"  # This label is on "[Start a new Chat]", which heads the chat and no text before it.
 LEAD_IN_TOKENS = 5  # A shorter line that ends an entry in a colon is an empty field, and no lead-in to the next entry.
 
 
@@ -60,6 +61,8 @@ class Outline:
                 self.entry_of += [entry] * len(lines)
         self.gaps = [gaps[entry.block] for entry in self.entry_of]
         self.pairs = pair_markers(self.lines, self.gaps)
+        for start in self.pairs:  # "[Rules]" is a heading only if no "[/Rules]" follows.
+            self.lines[start] = self.lines[start]._replace(heading=0)
         self._other_half = self.pairs | {end: start for start, end in self.pairs.items()}
         self._totals = [0, *accumulate(line.tokens for line in self.lines)]
         # These wrap messages of the chat. The model's own words stay where they are, and so do the markers around them.
@@ -124,7 +127,7 @@ class Outline:
                 parent.children.append(unit := Unit("entry", range(at, end), parent, is_in_entry=True))
                 self._read_text(unit, unit.lines, depth + 1)
             unit.headings, at = over, unit.lines.stop
-            if unit.kind == "entry" and not entry.is_keyword_lore:
+            if unit.kind == "entry" and not entry.is_keyword_lore and self.blocks[entry.block].label != NEW_CHAT:
                 for heading in self._open_headings(unit):
                     carried = [*(each for each in carried if each.level < heading.level), heading]
 
@@ -139,6 +142,7 @@ class Outline:
             level = self.lines[unit.lines.start].heading
             # A heading with only a line or two of its own introduces the lore after it, as in "None of these is true."
             introduces = self.tokens(unit.lines) <= INTRODUCTION_TOKENS and self.entry_of[last + 1].lore is not None
+            introduces &= not self.lines[unit.lines.start].indent  # Lore is no part of a nested key.
             if level and (is_waiting or introduces or level <= MARKDOWN):
                 last_block = self.entry_of[last + 1].block if is_waiting or introduces else block
                 yield Heading(level, unit.wrapper.opening, unit.lines.start, last_block)

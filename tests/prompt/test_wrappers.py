@@ -220,3 +220,18 @@ async def test_keyword_lore_takes_along_the_mark_that_introduces_it(stage, openi
     chat = stage.tavern(book=[*book, *[LoreEntry("close", closing, True, 3)] * bool(closing)])
     sent = await chat.say(active=["mayor"])
     assert f"{opening.splitlines()[0].partition(' none')[0]}\nThe mayor is a vampire." in sent.text
+
+
+async def test_a_bracketed_wrapper_does_not_end_the_section_that_it_stands_in(stage):
+    chat, steady = stage.tavern(), f"{prose(900)}\n\n[Bo]\n{prose(900)}"
+    for hp in range(3):
+        sent = await chat.say(card=f"{steady}\n[Status]\nhp: {hp}\n[/Status]")
+    assert "[Bo]\n[Status]\nhp: 2\n[/Status]" in sent.request["messages"][-1]["content"]
+
+
+async def test_an_indented_key_does_not_head_the_lore_after_it(stage):
+    party = LoreEntry("party", "party:\n  Bo:\n    hp: 5", constant=True, order=1)
+    chat = stage.tavern(book=[party, inn := LoreEntry("inn", prose(), order=2)], active=["inn"])
+    chat.messages.extend(old_messages(2))
+    sent = await chat.say()
+    assert inn.text in sent.request["messages"][-1]["content"] and sent.text.count("Bo:") == 1
