@@ -101,6 +101,7 @@ class Settings(BaseModel):
     shares: Annotated[Shares, PER_CARD] = Shares()
     compression: Annotated[Literal["often", "normal", "rarely"], PER_CARD] = "normal"
     cache_post_history: Annotated[bool, PER_CARD] = False
+    cache_depth_lore: Annotated[bool, PER_CARD] = False
     placements: Annotated[dict[EntryId, Literal["stay", "move", "cache"]], Field(max_length=2_000), PER_CARD] = {}
     no_repeats: Annotated[bool, PER_CARD] = True
     plot_words: Annotated[Words, PER_CARD] = PLOT_WORDS

@@ -23,6 +23,7 @@ JUST_NEWS = frozenset(
         "guard_tripped",
         "guard_reset",
         "preset_effort",
+        "offer",
         "other_memory",
         "taken_out",
         "summaries",

@@ -34,6 +34,7 @@ from st_bridge.providers.tokens import TokenCounter
 from st_bridge.reasoning.display import Thought
 from st_bridge.reasoning.summariser import ThoughtRequest, ThoughtSummariser
 from st_bridge.reports.advice import advise, unseen_notices
+from st_bridge.reports.offers import offer_notices
 from st_bridge.routing import Calibration, Decision, LastRoute, Price, Route, Situation, decide
 from st_bridge.settings import Settings, SettingsStore
 from st_bridge.store import RepairNews, Store, UserStates
@@ -132,6 +133,7 @@ class Pipeline:
             *guard.notices(),
             *decision.notices,
             *advise(plan, settings, advised_rate, self._counter, turn.context_limit, new_head=is_new_head),
+            *offer_notices(plan, settings, advised_rate if turn.client == "sillytavern" else None),
             *memory_work.catch_up_notices(chat, job, plan),
             *memory_work.summary_offer(turn, settings, plan, job, terms),
             *other_memory_notices(chat, settings),

@@ -51,9 +51,9 @@ def arrange(placement: Placement) -> Arrangement:
         block for at, region in sections.regions.items() if region == "head" for block in remainder(outline, at, kept)
     ]
     for entry, lines in groupby(placement.lines_at("lore"), outline.entry_of.__getitem__):
-        is_at_a_depth = outline.blocks[entry.block].part != "lore"
+        is_from_a_depth = sections.regions[entry.block] == "depth"
         arranged.keyword_lore += [
-            keyword_lore(each, is_at_a_depth=is_at_a_depth) for each in excerpts(outline, list(lines))
+            keyword_lore(each, is_from_a_depth=is_from_a_depth) for each in excerpts(outline, list(lines))
         ]
     # SillyTavern puts the highest order last, nearest to the reply.
     arranged.keyword_lore.sort(key=lambda each: each.lore.order)

@@ -53,6 +53,15 @@ class LoggedLore(FrozenModel):
     role: str
     after: str  # the id of the message that it follows; empty at the start of the log
     outer: tuple[Wrapper, ...] = ()  # those of the wrappers around the chat that it stood in
+    is_from_a_depth: bool = False  # whether its author put it among the messages
+
+
+class DepthLore(FrozenModel):
+    """What the log would hold of the keyword lore at a depth, if the player had it cached."""
+
+    tokens: dict[str, int] = {}  # of each entry, by its id
+    repeated: int = 0  # how many of those tokens an average turn sends again
+    turns: int = 0  # how many turns that average is of
 
 
 class RecapList(FrozenModel):
@@ -83,6 +92,7 @@ class SpeakerLayout(FrozenModel):
     sliding: SlidingLayout = SlidingLayout()
     verbatim_surplus: int = 0  # how many more tokens of the chat were sent word for word than promised, over the turns
     is_lore_in_place: bool = False  # whether the last prompt left keyword lore above the history
+    depth_lore: DepthLore = DepthLore()
     # The rest lasts for one chapter.
     chapter: str = ""  # that chapter's `last_id`
     lore: tuple[LoggedLore, ...] = ()

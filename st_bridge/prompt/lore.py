@@ -1,10 +1,10 @@
 """Keeps keyword lore from reshaping the top of the prompt: an entry is logged once, where it first fired."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from st_bridge.i18n import tr
-from st_bridge.prompt.layout import LoggedLore, SpeakerLayout, Wrapper
+from st_bridge.prompt.layout import DepthLore, LoggedLore, SpeakerLayout, Wrapper
 from st_bridge.prompt.plan import Reasons, lore_title
 from st_bridge.prompt.units import Excerpt
 from st_bridge.providers import CountsTokens
@@ -13,22 +13,24 @@ from st_bridge.turn import Lore, PromptBlock, Sources
 
 # Past the head, lore is joined to the player's line. Bare, an entry would read as something that they said.
 FENCE = "<world_info>\n{}\n</world_info>"
+AVERAGED_TURNS = 20
 
 
 @dataclass(frozen=True)
 class KeywordLore:
-    """An entry that was taken out of the head, with copies of its wrappers."""
+    """An entry that was taken out of its place, with copies of its wrappers."""
 
     lore: Lore
     block: PromptBlock
     outer: tuple[Wrapper, ...]
+    is_from_a_depth: bool
 
 
-def keyword_lore(excerpt: Excerpt, *, is_at_a_depth: bool) -> KeywordLore:
+def keyword_lore(excerpt: Excerpt, *, is_from_a_depth: bool) -> KeywordLore:
     lore, text = excerpt.entry.lore, excerpt.block.text
     assert lore is not None
     block = lore_block(lore.id, lore.title, excerpt.block.role, text if excerpt.is_wrapped else FENCE.format(text))
-    return KeywordLore(replace(lore, conditional=True) if is_at_a_depth else lore, block, excerpt.outer)
+    return KeywordLore(lore, block, excerpt.outer, is_from_a_depth)
 
 
 def lore_block(lore_id: str, title: str, role: str, text: str) -> PromptBlock:
@@ -40,6 +42,7 @@ class PlacedLore:
     logged: tuple[LoggedLore, ...]
     floating: list[KeywordLore]
     changing: frozenset[str]
+    room: int  # So many more tokens could be logged.
 
 
 def place(
@@ -60,6 +63,8 @@ def place(
     for entry in speaker_layout.lore:
         if entry.after not in standing or sources.lore_versions.get(entry.id, "") != entry.version:
             continue  # Its place is gone, or the player has edited or disabled it.
+        if entry.is_from_a_depth and not settings.cache_depth_lore:
+            continue
         if entry.id in elsewhere or settings.placements.get(f"lore:{entry.id}") in ("stay", "move"):
             continue  # The prompt would hold it twice.
         if entry.id in active and (active[entry.id].block.text, active[entry.id].outer) != (entry.text, entry.outer):
@@ -79,10 +84,25 @@ def place(
             room -= counter.count(text)
             version, after = sources.lore_versions.get(lore.id, ""), log_ids[-1] if log_ids else ""
             about = {"id": lore.id, "title": lore.title, "version": version, "role": each.block.role}
-            logged.append(LoggedLore(**about, text=text, after=after, outer=each.outer))
+            logged.append(
+                LoggedLore(**about, text=text, after=after, outer=each.outer, is_from_a_depth=each.is_from_a_depth)
+            )
         else:
             floating.append(each)
-    return PlacedLore(tuple(logged), floating, frozenset(changing))
+    return PlacedLore(tuple(logged), floating, frozenset(changing), room)
+
+
+def follow_depth_lore(before: DepthLore, active: Mapping[str, int], room: int) -> DepthLore:
+    """Add a turn on which these entries went to the tail, each with its tokens. The log has `room` for more lore."""
+    if not (active or before.turns):
+        return before
+    tokens, turns = dict(before.tokens), min(before.turns + 1, AVERAGED_TURNS)
+    repeated = sum(size for name, size in active.items() if name in tokens)
+    room -= sum(tokens.values())
+    for name, size in active.items():
+        if name not in tokens and size <= room:
+            tokens[name], room = size, room - size
+    return DepthLore(tokens=tokens, repeated=round(before.repeated + (repeated - before.repeated) / turns), turns=turns)
 
 
 def explain(placed: PlacedLore, reasons: Reasons) -> None:

@@ -48,6 +48,7 @@ class Placement:
         self.places: list[Place] = ["stays"] * len(self.outline.lines)
         self.changing: set[int] = set()  # These lines have left the head because they keep changing.
         self.steady_closing: list[int] = []  # The player could have these lines cached.
+        self.depth_lore: dict[str, int] = {}  # The same goes for these entries. Each id has its tokens.
         self._layout, self._sources, self._settings = layout, sources, settings
         self._is_squashed = is_squashed
         self._finder = UnitFinder(self.outline, knows_entries=bool(sources.version))
@@ -159,6 +160,8 @@ class Placement:
         for at in lines:
             if outline.gaps[at] > sections.tail_depth and sections.regions[outline.entry_of[at].block] == "depth":
                 self.places[at] = "stays" if at in pinned else "tail"
+        self._place_depth_lore(pinned)
+        lines = [at for at in lines if at not in self._absent]
         passing = {at for at in lines if self._is_squashed or self._is_passing(outline.entry_of[at])}
         followed = [at for at in lines if at not in passing]
         changes = self._changes(followed, self._layout.depth_lines)
@@ -181,6 +184,24 @@ class Placement:
         large = [at for each in steady.values() if self.tokens(each) >= MIN_CACHED_AT_ONE_DEPTH for at in each]
         if self.tokens(large) + self.tokens(self.lines_at("cached")) >= MIN_CACHED_TOKENS:
             self.put(large, "cached")
+
+    def _place_depth_lore(self, pinned: set[int]) -> None:
+        """Log plain keyword lore from among the messages, if the player wants that.
+
+        It is their choice because such an entry may be an instruction, which must end when its keyword has passed.
+        """
+        for entry in [] if self._is_squashed else self._entries:
+            lore, is_among = entry.lore, self.sections.regions[entry.block] == "depth"
+            if not (lore and is_among) or lore.constant or lore.conditional or lore.changes_by_itself:
+                continue
+            is_free = (
+                not self._choice(entry) and entry.lines.start not in self._absent and pinned.isdisjoint(entry.lines)
+            )
+            if is_free and self.outline.is_balanced(entry.lines):
+                if self._settings.cache_depth_lore:
+                    self.put(entry.lines, "lore")
+                else:
+                    self.depth_lore[lore.id] = self.outline.tokens(entry.lines)
 
     def _pinned(self, lines: Sequence[int]) -> set[int]:
         """Give the lines whose meaning depends on the message beside them."""

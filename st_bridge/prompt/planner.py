@@ -183,6 +183,7 @@ class _Planner:
         """Apply all the changes that were waiting for a turn on which the cache is lost anyway."""
         head = restore_steady_lines(self.speaker_layout.head_lines, self.speaker_layout.turns)
         changes = {"head_lines": head, "lore": (), "sent": {}, "anchors": (), "priced_budget": 0, "block_tokens": None}
+        changes["depth_lore"] = self.speaker_layout.depth_lore.model_copy(update={"tokens": {}})
         self.speaker_layout = self.speaker_layout.model_copy(update=changes)
         self._arrange(has_chapters=has_chapters)
 
@@ -333,6 +334,9 @@ class _Planner:
             "verbatim_surplus": self._verbatim_surplus(),
             "sliding": self.window.layout,
             "changing_lore": self.lore.changing,
+            "depth_lore": lore.follow_depth_lore(
+                self.speaker_layout.depth_lore, self.static.placement.depth_lore, self.lore.room
+            ),
             "is_lore_in_place": self.is_lore_in_place,
             "sent": {entry.message.key: entry.sent for entry in self.entries},
             "calls": {entry.message.key: entry.calls for entry in self.entries if entry.calls},

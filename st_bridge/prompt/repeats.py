@@ -35,7 +35,8 @@ def find_repeats(sections: Sections, reasons: Reasons) -> list[Entry]:
             "The prompt held {titles} twice, so it is sent once. “No repeated injection” turns this off.",
             titles=listed(entry.title for entry in repeats),
         )
-        reasons.tell("repeat", text, fingerprint(*sorted({entry.id for entry in repeats})))
+        # Keyword lore comes and goes, and each new mix of it is no news.
+        reasons.tell("repeat", text, fingerprint(*sorted({each.id for each in repeats if not each.is_keyword_lore})))
     return repeats
 
 

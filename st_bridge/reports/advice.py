@@ -7,17 +7,16 @@ from st_bridge.billing import Rate
 from st_bridge.billing.ledger import Money
 from st_bridge.billing.prices import format_money
 from st_bridge.i18n import tr
-from st_bridge.prompt.anchors import MAX_DRIFT
 from st_bridge.prompt.chapters import KEPT
 from st_bridge.prompt.layout import Layout
-from st_bridge.prompt.plan import CACHED, Plan
+from st_bridge.prompt.plan import Plan
 from st_bridge.prompt.repeats import repeated_in_card
 from st_bridge.providers import CountsTokens
 from st_bridge.settings import Settings
 from st_bridge.text import shorten
 from st_bridge.turn import Notice
 
-MIN_REPEATED_TOKENS, MIN_SPARED_TOKENS = 30, 200
+MIN_REPEATED_TOKENS = 30
 MAX_SHOWN_NOTICES = 200
 TURNS = 100
 USUAL_MESSAGE_TOKENS = 255  # This is assumed until the chat has enough messages to measure.
@@ -95,22 +94,3 @@ def forecast(plan: Plan, rate: Rate, compression: str, scale: int = 1) -> Foreca
     misses = exchange + tail + (story - room + kept) / turns_between
     cost: Decimal = rate.cost(round(hits * TURNS), round(misses * TURNS), round(exchange * 0.85 * TURNS))
     return Forecast(cost, round(turns_between), round(2 * kept / exchange))
-
-
-def post_history_offer(plan: Plan, rate: Rate, currency: str) -> str:
-    """Word what caching the steady text after the history would save, or give nothing if that is too little."""
-    turns_between = MAX_DRIFT // 2 + 1
-    # Each move has the messages since the last one read again, unless text at a depth already causes that.
-    again = 0 if any(each.block.label == CACHED for each in plan.blocks) else 2 * USUAL_MESSAGE_TOKENS
-    spared = TURNS * (plan.steady_closing * (turns_between - 1) // turns_between - again)
-    if spared < TURNS * MIN_SPARED_TOKENS:
-        return ""
-    return tr(
-        "About {tokens:,} tokens of instructions after the chat are the same on every turn, and billed in full each"
-        " time. Cached, they would cost about {price} less in {turns} turns. They would then stand up to {drift}"
-        " messages before the end, where a model may follow them less closely.",
-        tokens=round(plan.steady_closing, -2),
-        price=format_money(rate.cost(0, spared, 0) - rate.cost(spared, 0, 0), currency),
-        turns=TURNS,
-        drift=MAX_DRIFT + 1,
-    )

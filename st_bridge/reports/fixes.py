@@ -37,6 +37,8 @@ def setting_change_for(reason: str, settings: Settings) -> SettingChange | None:
             return SettingChange("compression", LESS_OFTEN[settings.compression])
         case "post_history" if not settings.cache_post_history:
             return SettingChange("cache_post_history", True)
+        case "depth_lore" if not settings.cache_depth_lore:
+            return SettingChange("cache_depth_lore", True)
         case "shed" if settings.budget and settings.budget < MAX_BUDGET:
             return SettingChange("budget", min(settings.budget * 3 // 2, MAX_BUDGET))
         case "prompt" if settings.budget and settings.budget > MIN_BUDGET:
@@ -54,6 +56,8 @@ def _label(change: SettingChange) -> str:
             return tr("Keep the cache")
         case "cache_post_history":
             return tr("Cache the closing instructions")
+        case "cache_depth_lore":
+            return tr("Cache lore among the messages")
         case "compression":
             return tr("Compress less often")
         case "budget":

@@ -29,7 +29,7 @@ class Section(NamedTuple):
 
 SECTIONS = (
     Section("card", "", "route budget"),
-    Section("card", "budget", "rearrange shares compression plot_words no_repeats cache_post_history"),
+    Section("card", "budget", "rearrange shares compression plot_words no_repeats cache_post_history cache_depth_lore"),
     Section(
         "card",
         "memory",

@@ -7,9 +7,10 @@ from aiohttp import web
 
 from st_bridge.billing import Ledger
 from st_bridge.prompt.chapters import KEPT
-from st_bridge.reports.advice import forecast, post_history_offer
+from st_bridge.reports.advice import forecast
 from st_bridge.reports.fixes import Fixes
 from st_bridge.reports.inspector import LastPrompt, describe
+from st_bridge.reports.offers import REASONS, find_offers
 from st_bridge.web.requests import SERVICES, Place, read_body, tavern_user
 
 routes = web.RouteTableDef()
@@ -59,7 +60,10 @@ async def offers(request: web.Request) -> web.Response:
     currency = services.settings.get(user).currency
     if not (last and (rate := services.ledger.rate_now(user, last.provider, last.model, currency))):
         return web.json_response({"offers": []})
-    text = post_history_offer(last.plan, rate, currency)
-    fix = Fixes(services.db, user).offer(last.plan.speaker, "post_history")
-    is_shown = fix is not None and (text or fix.applied)
-    return web.json_response({"offers": [{"text": text, "fix": fix.model_dump()}] if fix and is_shown else []})
+    found, fixes = find_offers(last.plan, rate, currency), Fixes(services.db, user)
+    shown = [
+        {"text": found[reason].text if reason in found else "", "fix": fix.model_dump()}
+        for reason in REASONS
+        if (fix := fixes.offer(last.plan.speaker, reason)) and (reason in found or fix.applied)
+    ]
+    return web.json_response({"offers": shown})

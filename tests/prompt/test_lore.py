@@ -12,8 +12,9 @@ def just_before_the_line(sent, chat, text):
     ) < sent.text.index(chat.messages[-2].text)
 
 
-async def test_constant_lore_stays_in_the_head_and_a_keyword_entry_is_logged_where_it_fired(stage):
-    world, inn = LoreEntry("world", prose(), constant=True), LoreEntry("inn", prose())
+@pytest.mark.parametrize("facts", [{}, {"depth": 999}], ids=str)
+async def test_constant_lore_stays_in_the_head_and_a_keyword_entry_is_logged_where_it_fired(stage, facts):
+    world, inn = LoreEntry("world", prose(), constant=True), LoreEntry("inn", prose(), facts=facts)
     chat = stage.tavern(book=[world, inn])
     first, fired = await chat.say(), await chat.say(active=["inn"])
     assert world.text in fired.request["messages"][0]["content"]
@@ -31,7 +32,6 @@ async def test_constant_lore_stays_in_the_head_and_a_keyword_entry_is_logged_whe
         {"filtered": True},
         {"raw": "It is {{random:wet,dry}}."},
         {"depth": 3},
-        {"depth": 999},
     ],
     ids=str,
 )
@@ -93,3 +93,12 @@ async def test_the_lore_format_wraps_a_moved_entry_and_may_be_edited(stage):
         first, second = await chat.play(2, sources={"lore_format": lore_format}, version=lore_format)
         assert all(lore_format.format(entry.text) in second.text for entry in (world, inn))
         assert second.text.startswith(first.text)
+
+
+@pytest.mark.parametrize("facts", [{}, {"timed": True}], ids=str)
+async def test_lore_from_just_above_the_chat_does_not_take_the_new_chat_line_along(stage, facts):
+    entry = LoreEntry("inn", prose(), facts={"depth": 999, **facts})
+    chat = stage.tavern(book=[entry], active=["inn"])
+    chat.messages.extend(old_messages(4))
+    sent = await chat.say()
+    assert just_before_the_line(sent, chat, entry.text) and sent.text.count("[Start a new Chat]") == 1

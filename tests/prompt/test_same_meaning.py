@@ -25,7 +25,7 @@ class RandomSetup:
         self.names = (f"part{number}" for number in range(10_000))
         self.book = []
         for _ in range(chance.randint(1, 3)):
-            depth = chance.choice([{}, {}, {"depth": chance.randint(1, 6)}])
+            depth = chance.choice([{}, {}, {"depth": chance.choice([1, 2, 3, 4, 6, 999])}])
             opening, closing = self.pair() if chance.random() < 0.6 and not depth else ("", "")
             inside = [(self.text(), chance.random() < 0.4, depth) for _ in range(chance.randint(1, 3))]
             self.book += [(lambda _, a=opening: a, True, {}), *inside, (lambda _, b=closing: b, True, {})]
@@ -88,7 +88,7 @@ def test_no_text_is_lost_doubled_or_parted_from_its_heading_or_wrapper(counter, 
         async with open_stage(counter, tmp_path_factory.mktemp("story")) as stage:
             setup, chat, checker = RandomSetup(seed), stage.tavern(), Checker()
             chat.messages.extend(old_messages(setup.chance.choice([2, 10]), 15))
-            await chat.set("card", cache_post_history=setup.chance.random() < 0.3)
+            await chat.set("card", cache_post_history=setup.chance.random() < 0.3, cache_depth_lore=seed % 2 == 1)
             for turn in range(8):
                 chat.change(**setup.on_turn(turn))
                 sent = await chat.say(reply=prose(15))
