@@ -8,7 +8,7 @@ import regex
 
 from st_bridge.memory.summaries import Quote, SceneCard
 from st_bridge.story import StoryMessage
-from st_bridge.story.markup import story_of_line, story_text
+from st_bridge.story.markup import MAX_READ_CHARACTERS, story_of_line, story_text
 from st_bridge.text import find_word, sentences, shorten
 
 SENTENCES = 4
@@ -52,14 +52,14 @@ def extract_headline(messages: Sequence[StoryMessage]) -> str:
 
 
 def plot_words_in(messages: Sequence[StoryMessage], words: Sequence[str]) -> list[str]:
-    text = "\n".join(message.text for message in messages).lower()
+    text = "\n".join(message.text[:MAX_READ_CHARACTERS].lower() for message in messages)
     return [word for word in words if word.lower() in text]
 
 
 def key_quote(messages: Sequence[StoryMessage], word: str) -> Quote | None:
     """Quote the first sentence that holds a plot word."""
     for message in messages:
-        if word.lower() in message.text.lower():
+        if word.lower() in message.text[:MAX_READ_CHARACTERS].lower():
             for sentence in sentences(story_of_line(message)):
                 if match := find_word(sentence, word):
                     start = max(match.start() - 60, 0) if len(sentence.encode()) > MAX_BYTES else 0

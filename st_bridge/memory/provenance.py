@@ -6,6 +6,7 @@ import regex
 
 from st_bridge.memory.recall.grammar import PARTICLES, STOP_WORDS
 from st_bridge.story import StoryMessage
+from st_bridge.story.markup import MAX_READ_CHARACTERS
 
 NO_KEY = -1
 _WORD = regex.compile(r"(?V1)[\w--\p{Han}]{3,}")
@@ -17,7 +18,7 @@ def borrowed_terms(
     written: str, seen: str, scene: Sequence[StoryMessage], earlier: Sequence[StoryMessage]
 ) -> dict[str, int]:
     """Give a card's words that come from earlier messages and not from its scene, each with a message's key."""
-    seen, own = seen.lower(), "\n".join(message.text for message in scene).lower()
+    seen, own = seen.lower(), "\n".join(message.text[:MAX_READ_CHARACTERS].lower() for message in scene)
     return _sources({term for term in traced_terms(written) if term not in own and term in seen}, earlier)
 
 

@@ -16,6 +16,7 @@ from st_bridge.text import iter_sentences
 
 MAX_QUOTE_CHARACTERS = 400
 MIN_BYTES = 6  # A quote has at least so many bytes of letters, and a loose one twice as many.
+AROUND_CHARACTERS = 20_000  # A claim is borne out by no more than this on either side of its quote.
 MIN_LIKENESS = 85  # This is a percentage.
 MIN_ACTION = 12  # An action between two pieces of speech has at least so many characters.
 _NEGATION = regex.compile(
@@ -117,7 +118,9 @@ class QuoteFinder:
             said, claim = said.replace(name, " "), claim.replace(name, " ")
         if len(_letters_of(said).encode()) < MIN_BYTES or (said.isascii() and " " not in quote.text):
             return False
-        around = "\n".join(message.text[:MAX_READ_CHARACTERS] for message in self._messages[max(at - 1, 0) : at + 2])
+        nearby = "\n".join(message.text[:MAX_READ_CHARACTERS] for message in self._messages[max(at - 1, 0) : at + 2])
+        place = nearby.find(quote.text)
+        around = nearby[max(place - AROUND_CHARACTERS, 0) : place + AROUND_CHARACTERS]
         words = {*terms(fold(said)), *(term for term in terms(fold(around)) if not is_character(term))}
         return not words.isdisjoint(terms(fold(claim)))
 
