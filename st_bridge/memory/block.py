@@ -146,7 +146,7 @@ class MemoryWording:
         """Say who is speaking and how, in the place where a model heeds it most."""
         room = self.anchor_characters
         if written:
-            return self["anchor"].format(shorten(written, room))
+            return self._framed_anchor(shorten(written, room))
         if not persona.card.has_anchor:
             return ""
         values, name = persona.values, persona.card.name
@@ -161,7 +161,12 @@ class MemoryWording:
             said = value if field == "samples" else shorten(value, MANNER_CHARACTERS)  # Half a line is no sample.
             if value and len(longer := f"{text} {self[field]}: {said.rstrip('.。')}.".strip()) <= room:
                 text = longer
-        return self["anchor"].format(text) if text else ""
+        return self._framed_anchor(text) if text else ""
+
+    def _framed_anchor(self, text: str) -> str:
+        """A bracket that lost its partner when the text was shortened would hold all that follows the anchor."""
+        is_balanced = text.count("[") == text.count("]")
+        return self["anchor"].format(text if is_balanced else text.replace("[", "").replace("]", ""))
 
     def fact(self, fact: KnownFact) -> str:
         """Word a fact with its earlier value, who alone knows it, its time in the story and what followed."""

@@ -257,6 +257,15 @@ async def test_the_anchor_gives_her_voice_and_her_mood(stage):
     )
 
 
+async def test_the_anchor_leaves_no_bracket_of_a_shortened_card_open(stage):
+    always_write(stage)
+    traits = ", ".join(f'"trait {at}"' for at in range(60))
+    chat = stage.tavern(card=f"[Mira's Personality= {traits}]")
+    await chat.set(budget=2_500)
+    sent = (await chat.until_chapter())[-1]
+    assert "trait 0" in sent.anchor and sent.text.count("[") == sent.text.count("]")
+
+
 async def test_facts_about_one_speaker_stand_side_by_side(stage, adapter):
     tired = "I am so tired tonight."
     facts = [fact("Mira", "allergic to clams", ALLERGY), fact("Mira", "tired tonight", tired)]
