@@ -59,9 +59,10 @@ class LoggedLore(FrozenModel):
 class DepthLore(FrozenModel):
     """What the log would hold of the keyword lore at a depth, if the player had it cached."""
 
-    tokens: dict[str, int] = {}  # of each entry, by its id
+    sizes: dict[str, int] = {}  # each entry's tokens, by its id
     repeated: int = 0  # how many of those tokens an average turn sends again
     turns: int = 0  # how many turns that average is of
+    after: str = ""  # the id of the log's newest message on the last of them
 
 
 class RecapList(FrozenModel):

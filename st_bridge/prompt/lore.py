@@ -1,6 +1,6 @@
 """Keeps keyword lore from reshaping the top of the prompt: an entry is logged once, where it first fired."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from st_bridge.i18n import tr
@@ -92,17 +92,24 @@ def place(
     return PlacedLore(tuple(logged), floating, frozenset(changing), room)
 
 
-def follow_depth_lore(before: DepthLore, active: Mapping[str, int], room: int) -> DepthLore:
-    """Add a turn on which these entries went to the tail, each with its tokens. The log has `room` for more lore."""
-    if not (active or before.turns):
+def follow_depth_lore(
+    before: DepthLore, active: Mapping[str, int], enabled: Container[str], room: int, after: str
+) -> DepthLore:
+    """Add a turn on which the `active` entries went to the tail, each with its tokens.
+
+    The log has `room` for more lore, and ends in the message `after`. A swipe does not count, since its tail is cached.
+    """
+    if not (active or before.turns) or after == before.after:
         return before
-    tokens, turns = dict(before.tokens), min(before.turns + 1, AVERAGED_TURNS)
-    repeated = sum(size for name, size in active.items() if name in tokens)
-    room -= sum(tokens.values())
+    sizes = {name: size for name, size in before.sizes.items() if name in enabled}
+    mean = before.repeated if len(sizes) == len(before.sizes) else min(before.repeated, sum(sizes.values()))
+    turns = min(before.turns + 1, AVERAGED_TURNS)
+    repeated = sum(size for name, size in active.items() if name in sizes)
+    room -= sum(sizes.values())
     for name, size in active.items():
-        if name not in tokens and size <= room:
-            tokens[name], room = size, room - size
-    return DepthLore(tokens=tokens, repeated=round(before.repeated + (repeated - before.repeated) / turns), turns=turns)
+        if name not in sizes and size <= room:
+            sizes[name], room = size, room - size
+    return DepthLore(sizes=sizes, repeated=round(mean + (repeated - mean) / turns), turns=turns, after=after)
 
 
 def explain(placed: PlacedLore, reasons: Reasons) -> None:

@@ -48,7 +48,7 @@ class Placement:
         self.places: list[Place] = ["stays"] * len(self.outline.lines)
         self.changing: set[int] = set()  # These lines have left the head because they keep changing.
         self.steady_closing: list[int] = []  # The player could have these lines cached.
-        self.depth_lore: dict[str, int] = {}  # The same goes for these entries. Each id has its tokens.
+        self.cacheable_lore: dict[str, int] = {}  # The same goes for these entries. Each id has its tokens.
         self._layout, self._sources, self._settings = layout, sources, settings
         self._is_squashed = is_squashed
         self._finder = UnitFinder(self.outline, knows_entries=bool(sources.version))
@@ -194,14 +194,13 @@ class Placement:
             lore, is_among = entry.lore, self.sections.regions[entry.block] == "depth"
             if not (lore and is_among) or lore.constant or lore.conditional or lore.changes_by_itself:
                 continue
-            is_free = (
-                not self._choice(entry) and entry.lines.start not in self._absent and pinned.isdisjoint(entry.lines)
-            )
-            if is_free and self.outline.is_balanced(entry.lines):
-                if self._settings.cache_depth_lore:
-                    self.put(entry.lines, "lore")
-                else:
-                    self.depth_lore[lore.id] = self.outline.tokens(entry.lines)
+            is_free = entry.lines.start not in self._absent and pinned.isdisjoint(entry.lines)
+            if not (is_free and self.outline.is_balanced(entry.lines)):
+                continue
+            if self._settings.cache_depth_lore and self._choice(entry) in (None, "cache"):
+                self.put(entry.lines, "lore")
+            elif not self._choice(entry):
+                self.cacheable_lore[lore.id] = self.outline.tokens(entry.lines)
 
     def _pinned(self, lines: Sequence[int]) -> set[int]:
         """Give the lines whose meaning depends on the message beside them."""

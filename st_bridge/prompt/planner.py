@@ -11,7 +11,7 @@ from st_bridge.i18n import tr
 from st_bridge.prompt import anchors, arrangement, budget, chapters, lore, pacing, sliding_window
 from st_bridge.prompt.assembly import assemble_log, assemble_tail
 from st_bridge.prompt.changes import restore_steady_lines
-from st_bridge.prompt.layout import Chapter, Layout, SpeakerLayout
+from st_bridge.prompt.layout import Chapter, DepthLore, Layout, SpeakerLayout
 from st_bridge.prompt.log import DEEPEST_REWRITE, render_message
 from st_bridge.prompt.placement import Placement
 from st_bridge.prompt.plan import ChapterEvent, LoggedMessage, Plan, PlannedBlock, Reasons, place_blocks, tokens_of
@@ -183,7 +183,7 @@ class _Planner:
         """Apply all the changes that were waiting for a turn on which the cache is lost anyway."""
         head = restore_steady_lines(self.speaker_layout.head_lines, self.speaker_layout.turns)
         changes = {"head_lines": head, "lore": (), "sent": {}, "anchors": (), "priced_budget": 0, "block_tokens": None}
-        changes["depth_lore"] = self.speaker_layout.depth_lore.model_copy(update={"tokens": {}})
+        changes["depth_lore"] = self.speaker_layout.depth_lore.model_copy(update={"sizes": {}})
         self.speaker_layout = self.speaker_layout.model_copy(update=changes)
         self._arrange(has_chapters=has_chapters)
 
@@ -324,6 +324,13 @@ class _Planner:
         entry = render_message(self.story[at], 0, self.sections, self.speaker_layout, self.turn, self.counter)
         return [each._replace(block=replace(each.block, message_id="")) for each in entry.blocks]
 
+    def _depth_lore(self) -> DepthLore:
+        before, active = self.speaker_layout.depth_lore, self.static.placement.cacheable_lore
+        if self.inputs.settings.cache_depth_lore or not self.entries:
+            return before
+        enabled, newest = self.turn.sources.lore_versions, self.entries[-1].message.id
+        return lore.follow_depth_lore(before, active, enabled, self.lore.room, newest)
+
     def _layout(self) -> Layout:
         changes = {
             "turns": self.speaker_layout.turns + 1,
@@ -334,9 +341,7 @@ class _Planner:
             "verbatim_surplus": self._verbatim_surplus(),
             "sliding": self.window.layout,
             "changing_lore": self.lore.changing,
-            "depth_lore": lore.follow_depth_lore(
-                self.speaker_layout.depth_lore, self.static.placement.depth_lore, self.lore.room
-            ),
+            "depth_lore": self._depth_lore(),
             "is_lore_in_place": self.is_lore_in_place,
             "sent": {entry.message.key: entry.sent for entry in self.entries},
             "calls": {entry.message.key: entry.calls for entry in self.entries if entry.calls},

@@ -123,7 +123,9 @@ def _first_difference(lane: Lane, plan: Plan, shared: int, *, edited: bool) -> M
         text = tr("Something in {title} changed, so it was cached again.", title=title)
         return MissCause("depth_changed", text, tr("Nothing to do: the part that changed is now sent near the end."))
     if old.label.startswith("lore:"):
-        return MissCause("lore", tr("The text of {title} changed, or it was switched off.", title=old.title))
+        return MissCause(
+            "lore", tr("The text or the place of {title} changed, or it was switched off.", title=old.title)
+        )
     depth = sum(bool(piece.block.message_id) for piece in plan.blocks[shared + 1 :])
     return MissCause(
         "message",

@@ -13,7 +13,6 @@ from st_bridge.reports.advice import TURNS, USUAL_MESSAGE_TOKENS, forecast
 from st_bridge.settings import Settings
 from st_bridge.turn import Notice
 
-REASONS = ("post_history", "depth_lore")  # These are the codes of the offers' fixes.
 MIN_SPARED_TOKENS = 200  # An offer must spare so many missed tokens on an average turn.
 # The player is told of an offer that saves this share of the bill, once so many turns have shown what is steady.
 NOTICE_SHARE, NOTICE_TURNS = Decimal("0.3"), 8
@@ -24,21 +23,27 @@ class Offer(NamedTuple):
     saving: Decimal  # This is for `TURNS` turns.
 
 
-def find_offers(plan: Plan, rate: Rate, currency: str) -> dict[str, Offer]:
-    """Give each offer that is worth making, by the code of its fix."""
-    found = (_post_history(plan, rate, currency), _depth_lore(plan, rate, currency))
-    return {reason: offer for reason, offer in zip(REASONS, found, strict=True) if offer}
+def find_offers(plan: Plan, settings: Settings, rate: Rate) -> dict[str, Offer | None]:
+    """Give each offer by the code of its fix. It is None if it has been taken, or would save too little."""
+    return {
+        "post_history": None if settings.cache_post_history else _post_history(plan, rate, settings.currency),
+        "depth_lore": None if settings.cache_depth_lore else _depth_lore(plan, rate, settings.currency),
+    }
 
 
 def offer_notices(plan: Plan, settings: Settings, rate: Rate | None) -> list[Notice]:
     """Point to the large offers, since few players would find them in the cost panel by themselves."""
     if not (rate and plan.budget) or _speaker_layout(plan).turns < NOTICE_TURNS:
         return []
-    return [
-        Notice("offer", tr("{offer} You can choose that under Costs, Misses.", offer=offer.text), reason)
-        for reason, offer in find_offers(plan, rate, settings.currency).items()
-        if offer.saving >= NOTICE_SHARE * forecast(plan, rate, settings.compression).cost
-    ]
+    notices = []
+    for reason, offer in find_offers(plan, settings, rate).items():
+        if offer and offer.saving >= NOTICE_SHARE * forecast(plan, rate, settings.compression).cost:
+            text = tr(
+                "This card could cost much less. {offer} To choose, press the coins in the top bar, then Misses.",
+                offer=offer.text,
+            )
+            notices.append(Notice("offer", text, reason))
+    return notices
 
 
 def _post_history(plan: Plan, rate: Rate, currency: str) -> Offer | None:
@@ -63,13 +68,14 @@ def _post_history(plan: Plan, rate: Rate, currency: str) -> Offer | None:
 
 def _depth_lore(plan: Plan, rate: Rate, currency: str) -> Offer | None:
     lore = _speaker_layout(plan).depth_lore
-    saving = _saving(rate, misses=lore.repeated, hits=sum(lore.tokens.values()))
+    saving = _saving(rate, misses=lore.repeated, hits=sum(lore.sizes.values()))
     if not saving or saving < _saving(rate, misses=MIN_SPARED_TOKENS, hits=MIN_SPARED_TOKENS):
         return None
     text = tr(
         "On an average turn, about {tokens:,} tokens of keyword lore among the messages are billed in full though"
         " they were sent before. Cached, they would cost about {price} less in {turns} turns. Each entry would then"
-        " stay where it first fired, also after its keyword has passed, which suits facts better than instructions.",
+        " stay where it first fired, even after its keyword has passed. That suits facts better than instructions, and"
+        " leaves the chat less room.",
         tokens=round(lore.repeated, -2),
         price=format_money(saving, currency),
         turns=TURNS,

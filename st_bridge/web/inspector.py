@@ -10,7 +10,7 @@ from st_bridge.prompt.chapters import KEPT
 from st_bridge.reports.advice import forecast
 from st_bridge.reports.fixes import Fixes
 from st_bridge.reports.inspector import LastPrompt, describe
-from st_bridge.reports.offers import REASONS, find_offers
+from st_bridge.reports.offers import find_offers
 from st_bridge.web.requests import SERVICES, Place, read_body, tavern_user
 
 routes = web.RouteTableDef()
@@ -60,10 +60,10 @@ async def offers(request: web.Request) -> web.Response:
     currency = services.settings.get(user).currency
     if not (last and (rate := services.ledger.rate_now(user, last.provider, last.model, currency))):
         return web.json_response({"offers": []})
-    found, fixes = find_offers(last.plan, rate, currency), Fixes(services.db, user)
+    card, fixes = last.plan.speaker, Fixes(services.db, user)
     shown = [
-        {"text": found[reason].text if reason in found else "", "fix": fix.model_dump()}
-        for reason in REASONS
-        if (fix := fixes.offer(last.plan.speaker, reason)) and (reason in found or fix.applied)
+        {"text": offer.text if offer else "", "fix": fix.model_dump()}
+        for reason, offer in find_offers(last.plan, services.settings.get(user, card), rate).items()
+        if (fix := fixes.offer(card, reason)) and (offer or fix.applied)
     ]
     return web.json_response({"offers": shown})

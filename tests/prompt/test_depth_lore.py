@@ -75,3 +75,34 @@ async def test_lore_that_the_prompt_holds_twice_is_pointed_out_only_once(stage):
     turns = [await chat.say(active=[each.id, f"{each.id} again"]) for each in book]
     assert [sent.text.count(each.text) for sent, each in zip(turns, book, strict=True)] == [1] * 4
     assert ["repeat" in sent.notices for sent in turns] == [True, False, False, False]
+
+
+async def test_swipes_are_no_reason_for_an_offer(stage):
+    chat = started(stage, book_at(4, tokens=1_500))
+    for entry in chat.setup.book[:4]:
+        await chat.say(active=[entry.id])
+        reply = chat.messages.pop()
+        await chat.ask("swipe")
+        await chat.ask("swipe")
+        chat.messages.append(reply)
+    assert (await chat.page.ask("offers"))["offers"] == []
+
+
+async def test_an_offer_rests_while_it_is_taken_and_goes_with_its_lorebook(stage):
+    chat = started(stage, book_at(4))
+    await play(chat, 6)
+    [offer] = (await chat.page.ask("offers"))["offers"]
+    await chat.set("card", cache_depth_lore=True)
+    assert not any("offer" in sent.notices for sent in await play(chat, 4))
+    await chat.set("card", cache_depth_lore=False)
+    assert (await chat.page.ask("offers"))["offers"] == [offer]
+    await chat.say(book=[])
+    assert (await chat.page.ask("offers"))["offers"] == []
+
+
+async def test_an_entry_that_was_itself_set_to_be_cached_is_logged_too(stage):
+    [inn] = book_at(4, entries=1)
+    chat = started(stage, [inn])
+    await chat.set("card", cache_depth_lore=True, placements={f"lore:{inn.id}": "cache"})
+    await chat.say(active=[inn.id])
+    assert inn.text in (await chat.say(active=[])).text
