@@ -86,6 +86,11 @@ class Lore:
     conditional: bool = False
     changes_by_itself: bool = False
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is the same whenever it fires, and fires by its keywords alone. Only such lore is logged."""
+        return not (self.conditional or self.changes_by_itself)
+
 
 @dataclass(frozen=True)
 class Injection:

@@ -14,7 +14,6 @@ from st_bridge.memory.scene_worker import cards_cost
 from st_bridge.pipeline.cache_terms import CacheTerms
 from st_bridge.prompt.caching import Caching
 from st_bridge.prompt.lanes import Lanes
-from st_bridge.prompt.layout import SpeakerLayout
 from st_bridge.prompt.plan import Plan, tokens_of
 from st_bridge.prompt.static_sections import USUAL_EXCHANGE_TOKENS
 from st_bridge.providers import Call
@@ -84,7 +83,7 @@ def scene_job(
     notes = notebook.model_copy(update={"entries": notebook.entries[:], "cast": dict(notebook.cast)})
     setting = shorten(setting, SETTING_CHARACTERS)
     # A conditional entry may be one speaker's secret, and a scene's card is read by the whole group.
-    logged = plan.layout.views.get(turn.card, SpeakerLayout()).lore
+    logged = plan.layout.view_of(turn.card).lore
     plain = {each.title: each.text for each in turn.sources.lore if not each.conditional}
     lore = {each.title: each.text for each in logged} | plain
     return SceneJob(

@@ -24,7 +24,7 @@ from st_bridge.pipeline.images import Images
 from st_bridge.pipeline.other_memory import follow_other_memory, injected_text, other_memory_notices
 from st_bridge.prompt.budget import check_size
 from st_bridge.prompt.lanes import Lanes
-from st_bridge.prompt.layout import Layout, SpeakerLayout
+from st_bridge.prompt.layout import Layout
 from st_bridge.prompt.log import strip_new_reasoning
 from st_bridge.prompt.plan import Plan
 from st_bridge.prompt.planner import PlanInput, plan_prompt
@@ -118,7 +118,7 @@ class Pipeline:
         plan, memory = await self._add_memory(chat, turn, summaries, plan, payer, is_guarded=is_guarded)
         decision, call = self._route(chat, turn, summaries, plan, terms)
 
-        speaker, expected = layout.views.get(turn.card, SpeakerLayout()), terms.price(call, plan)
+        speaker, expected = layout.view_of(turn.card), terms.price(call, plan)
         is_edited = speaker.version != turn.sources.version
         is_new_head = is_edited or not speaker.turns
         caching, rate = terms.caching(call), terms.rate(turn.call)

@@ -113,6 +113,10 @@ class Layout(StoredState, frozen=True):
     turn_now: bool = False  # the player has asked for the history to be compressed
     unlabelled: bool = False  # the last prompt came with its messages merged
 
+    def view_of(self, speaker: str) -> SpeakerLayout:
+        """Give a speaker's layout, which is empty before their first turn."""
+        return self.views.get(speaker, SpeakerLayout())
+
     def with_block_tokens(self, speaker: str, tokens: int) -> "Layout":
         view = self.views.get(speaker)
         if view is None or view.block_tokens == tokens:

@@ -79,7 +79,7 @@ def place(
         lore, text = each.lore, each.block.text
         if lore.id in known:
             continue
-        is_plain = not (lore.conditional or lore.changes_by_itself or lore.id in changing)
+        is_plain = lore.is_plain and lore.id not in changing
         if (is_plain and counter.count(text) <= room) or settings.placements.get(each.block.label) == "cache":
             room -= counter.count(text)
             version, after = sources.lore_versions.get(lore.id, ""), log_ids[-1] if log_ids else ""

@@ -192,7 +192,7 @@ class Placement:
         """
         for entry in [] if self._is_squashed else self._entries:
             lore, is_among = entry.lore, self.sections.regions[entry.block] == "depth"
-            if not (lore and is_among) or lore.constant or lore.conditional or lore.changes_by_itself:
+            if not (lore and is_among and lore.is_plain) or lore.constant:
                 continue
             is_free = entry.lines.start not in self._absent and pinned.isdisjoint(entry.lines)
             if not (is_free and self.outline.is_balanced(entry.lines)):

@@ -11,7 +11,7 @@ from st_bridge.i18n import tr
 from st_bridge.prompt import anchors, arrangement, budget, chapters, lore, pacing, sliding_window
 from st_bridge.prompt.assembly import assemble_log, assemble_tail
 from st_bridge.prompt.changes import restore_steady_lines
-from st_bridge.prompt.layout import Chapter, DepthLore, Layout, SpeakerLayout
+from st_bridge.prompt.layout import Chapter, DepthLore, Layout
 from st_bridge.prompt.log import DEEPEST_REWRITE, render_message
 from st_bridge.prompt.placement import Placement
 from st_bridge.prompt.plan import ChapterEvent, LoggedMessage, Plan, PlannedBlock, Reasons, place_blocks, tokens_of
@@ -84,7 +84,7 @@ class _Planner:
 
     def __init__(self, inputs: PlanInput, positions: dict[str, int]) -> None:
         self.inputs, self.turn, self.story, self.counter = inputs, inputs.turn, inputs.story, inputs.counter
-        self.speaker_layout = inputs.layout.views.get(self.turn.card, SpeakerLayout())
+        self.speaker_layout = inputs.layout.view_of(self.turn.card)
         self.overhead, self.elsewhere = overhead(self.turn.call, self.counter), inputs.summaries.elsewhere
         self.chapters = chapters.standing(inputs.layout.chapters, self.story)
         self.event: ChapterEvent = ""

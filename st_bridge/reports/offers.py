@@ -7,7 +7,6 @@ from st_bridge.billing import Rate
 from st_bridge.billing.prices import format_money
 from st_bridge.i18n import tr
 from st_bridge.prompt.anchors import MAX_DRIFT
-from st_bridge.prompt.layout import SpeakerLayout
 from st_bridge.prompt.plan import CACHED, Plan
 from st_bridge.reports.advice import TURNS, USUAL_MESSAGE_TOKENS, forecast
 from st_bridge.settings import Settings
@@ -33,7 +32,7 @@ def find_offers(plan: Plan, settings: Settings, rate: Rate) -> dict[str, Offer |
 
 def offer_notices(plan: Plan, settings: Settings, rate: Rate | None) -> list[Notice]:
     """Point to the large offers, since few players would find them in the cost panel by themselves."""
-    if not (rate and plan.budget) or _speaker_layout(plan).turns < NOTICE_TURNS:
+    if not (rate and plan.budget) or plan.layout.view_of(plan.speaker).turns < NOTICE_TURNS:
         return []
     notices = []
     for reason, offer in find_offers(plan, settings, rate).items():
@@ -67,7 +66,7 @@ def _post_history(plan: Plan, rate: Rate, currency: str) -> Offer | None:
 
 
 def _depth_lore(plan: Plan, rate: Rate, currency: str) -> Offer | None:
-    lore = _speaker_layout(plan).depth_lore
+    lore = plan.layout.view_of(plan.speaker).depth_lore
     saving = _saving(rate, misses=lore.repeated, hits=sum(lore.sizes.values()))
     if not saving or saving < _saving(rate, misses=MIN_SPARED_TOKENS, hits=MIN_SPARED_TOKENS):
         return None
@@ -86,7 +85,3 @@ def _depth_lore(plan: Plan, rate: Rate, currency: str) -> Offer | None:
 def _saving(rate: Rate, *, misses: int, hits: int) -> Decimal:
     """Give what it saves in `TURNS` turns if each has so many fewer `misses`, and so many more `hits`."""
     return rate.cost(0, TURNS * misses, 0) - rate.cost(TURNS * hits, 0, 0)
-
-
-def _speaker_layout(plan: Plan) -> SpeakerLayout:
-    return plan.layout.views.get(plan.speaker, SpeakerLayout())

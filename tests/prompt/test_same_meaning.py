@@ -25,7 +25,7 @@ class RandomSetup:
         self.names = (f"part{number}" for number in range(10_000))
         self.book = []
         for _ in range(chance.randint(1, 3)):
-            depth = chance.choice([{}, {}, {"depth": chance.choice([1, 2, 3, 4, 6, 999])}])
+            depth = chance.choice([{}, {}, {"depth": chance.choice([1, 2, 3, 4, 5, 6, 999])}])
             opening, closing = self.pair() if chance.random() < 0.6 and not depth else ("", "")
             inside = [(self.text(), chance.random() < 0.4, depth) for _ in range(chance.randint(1, 3))]
             self.book += [(lambda _, a=opening: a, True, {}), *inside, (lambda _, b=closing: b, True, {})]
